@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from beamsight.runtime.tracker import Tracker as Tracker
     from beamsight.simulation.run import simulate as simulate
     from beamsight.support.errors import BeamsightError as BeamsightError
+    from beamsight.workflows.benchmark.bench import bench as bench
     from beamsight.workflows.comparison.compare import compare as compare
     from beamsight.workflows.demo import demo as demo
     from beamsight.workflows.evaluate import evaluate as evaluate
@@ -29,6 +30,7 @@ _HOMES = {
     "Model": "runtime.model",
     "Recording": "recording.recording",
     "Tracker": "runtime.tracker",
+    "bench": "workflows.benchmark.bench",
     "compare": "workflows.comparison.compare",
     "demo": "workflows.demo",
     "simulate": "simulation.run",

@@ -25,6 +25,13 @@ Model = Annotated[str, Argument(help="A folder written by train; or music or geo
 Sensors = Annotated[
     str | None, Option(metavar="a,b", help="The inputs to use. By default all that fit.")
 ]
+Probes = Annotated[
+    int | None, Option(metavar="K", help="Closed loop: measure only K beams a frame.")
+]
+Reliability = Annotated[
+    float | None,
+    Option(metavar="P", help="Closed loop: as few beams as keep a share P within 1 dB."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="A setting of the method.")
@@ -136,13 +143,14 @@ def predict(
     data: Data,
     out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
     sensors: Sensors = None,
+    probes: Probes = None,
+    reliability: Reliability = None,
     settings: Settings = None,
     antenna_height: AntennaHeight = None,
     **options: Any,
 ) -> None:
     """Write position, beams and blockage for every frame and vehicle."""
-    chosen = _settings(settings, antenna_height)
-    table = beamsight.predict(model, data, out, sensors=sensors, settings=chosen, **options)
+    table = beamsight.predict(model, data, out, sensors=sensors, probes=probes, reliability=reliability, settings=_settings(settings, antenna_height), **options)
     printing.print_predictions(table, out)
 
 
@@ -152,6 +160,8 @@ def evaluate(
     model: Model,
     data: Data,
     sensors: Sensors = None,
+    probes: Probes = None,
+    reliability: Reliability = None,
     as_json: Json = False,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a report that opens offline.")
@@ -172,6 +182,8 @@ def evaluate(
         model,
         data,
         sensors=sensors,
+        probes=probes,
+        reliability=reliability,
         by=by,
         report=report,
         snr_sweep_db=snr_sweep.replace(",", " ").split(),
@@ -247,6 +259,21 @@ def simulate(
         tracer=tracer,
     )
     print(f"Wrote a simulated recording to {out}.")
+
+
+@app.command()
+def bench(
+    data: Annotated[
+        Path | None, Option(help="Take the frames from this recording, and simulate none.")
+    ] = None,
+    model: Annotated[Path | None, Option(help="Time only this model.")] = None,
+    rounds: Annotated[int, Option(help="How often each model replays the frames.")] = 5,
+    as_json: Json = False,
+) -> None:
+    """Time fusion and the published methods side by side, stage by stage."""
+    announce = (lambda line: None) if as_json else printing.announce
+    timings = beamsight.bench(data, model=model, rounds=rounds, announce=announce)
+    (printing.print_json if as_json else printing.print_benchmark)(timings)
 
 
 def _settings(assignments: list[str] | None, antenna_height_m: float | None) -> dict[str, Any]:

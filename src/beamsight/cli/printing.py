@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,8 +17,8 @@ from beamsight.evaluation.formatting import as_rows
 if TYPE_CHECKING:
     import pandas as pd
 
-    from beamsight.evaluation.tables import ScoreTable
     from beamsight.runtime.model import Model
+    from beamsight.workflows.benchmark.bench import Benchmark
     from beamsight.workflows.comparison.compare import Comparison
     from beamsight.workflows.evaluate import Evaluation
     from beamsight.workflows.inspect import Summary
@@ -27,7 +28,7 @@ def announce(line: str) -> None:
     print(line, flush=True)
 
 
-def print_json(result: Summary | Evaluation) -> None:
+def print_json(result: Summary | Evaluation | Benchmark) -> None:
     print(json.dumps(asdict(result), indent=2, allow_nan=False))
 
 
@@ -82,7 +83,7 @@ def print_predictions(predictions: pd.DataFrame, out: Path) -> None:
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = _console()
     console.print(evaluation.summary)
     for note in evaluation.notes:
         console.print(note)
@@ -90,7 +91,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
         leak = " (LEAKING)" if evaluation.leaking else ""
         console.print(f"\n{table.title}{leak}: {', '.join(table.sensors)}", style="bold")
         console.print(table.basis)
-        console.print(_grid(table))
+        _print_grid(console, as_rows(table))
 
 
 def print_comparison(comparison: Comparison) -> None:
@@ -101,11 +102,42 @@ def print_comparison(comparison: Comparison) -> None:
     print(f"Wrote the tables, the figures and report.html to {comparison.folder}.")
 
 
-def _grid(table: ScoreTable) -> Table:
-    (corner, *methods), *rows = as_rows(table)
+def print_benchmark(benchmark: Benchmark) -> None:
+    console = _console()
+    console.print(f"{benchmark.frames} frames of {benchmark.data}; {benchmark.machine}, one thread.")
+    console.print("Milliseconds a frame: the median, and in brackets the 99th percentile.")
+    for sensors, timings in groupby(benchmark.timings, lambda timing: timing.sensors):
+        columns = [
+            {
+                "": timing.method,
+                "engine": timing.engine,
+                "vehicles": str(timing.vehicles),
+                **{
+                    stage.replace("_", " "): f"{latency.median_ms:.2f} [{latency.p99_ms:.2f}]"
+                    for stage, latency in timing.stages.items()
+                },
+                "frames/s": f"{timing.frames_per_s:.0f}",
+                "start-up, s": f"{timing.startup_s:.2f}" if timing.startup_s else "-",
+                "peak, MB": f"{timing.peak_memory_mb:.0f}" if timing.peak_memory_mb else "-",
+            }
+            for timing in timings
+        ]
+        console.print(f"\n{', '.join(sensors)}", style="bold")
+        _print_grid(console, [[name, *(each[name] for each in columns)] for name in columns[0]])
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def _print_grid(console: Console, cells: list[list[str]]) -> None:
+    """Whole, however narrow the screen: a figure that is cut short would mislead."""
+    (corner, *methods), *rows = cells
     grid = Table(corner, box=box.SIMPLE_HEAD, show_edge=False, padding=0)
     for method in methods:
         grid.add_column(method, justify="right", no_wrap=True)
     for heading, *cells in rows:
         grid.add_row(heading, *(f" {text}" for text in cells))
-    return grid
+    unbounded = console.options.update_width(10_000)
+    grid.width = console.measure(grid, options=unbounded).maximum
+    console.print(grid, crop=False)

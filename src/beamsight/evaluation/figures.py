@@ -75,6 +75,16 @@ def error_scatter(traces: Tables, one: str, other: str) -> Figure | None:
     return with_legend(axes)
 
 
+def loss_against_overhead(curves: Mapping[str, np.ndarray]) -> Figure | None:
+    """Each curve is (budget, 2): the beams measured a frame, and the loss."""
+    axes = new_axes("Beams measured a frame", "Mean power loss, dB")
+    for name, curve in curves.items():
+        axes.loglog(curve[:, 0], curve[:, 1].clip(min=0.001), ".-", label=name)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    return with_legend(axes)
+
+
 def by_epoch(
     histories: Tables, score: str, label: str, parts: Sequence[str], *, log: bool = False
 ) -> Figure | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from beamsight.methods.estimator import ranked_beams
+from beamsight.methods.probing import GOOD_ENOUGH_DB, served_loss_db
 from beamsight.recording.recording import NO_BEAM, peak_db
 
 Metric = Callable[[np.ndarray], np.ndarray]
@@ -65,17 +66,25 @@ def beam_metrics(
     metrics = {f"top{k}": mean(1.0 * (nearest[:, :k] == 0).any(axis=1)) for k in (1, 3, 5)}
     metrics["dba"] = mean(1 - np.minimum(nearest[:, :3] / DBA_BEAMS, 1).mean(axis=1))
     if power_db is not None:
-        best_db = peak_db(power_db)
-        chosen_db = np.take_along_axis(power_db, ranked[:, :1], axis=1)[:, 0]
-        # A chosen beam that has no reading must not excuse the frame: it counts as the weakest.
-        chosen_db = np.where(np.isnan(chosen_db), np.fmin.reduce(power_db, axis=1), chosen_db)
-        loss_db = best_db - chosen_db
-        metrics["power_loss_db"] = mean(loss_db)
-        metrics["within_1_db"] = mean(np.where(np.isnan(loss_db), np.nan, loss_db <= 1))
-        if noise_db is not None:
-            best, chosen = np.log2(1 + 10 ** ((np.stack([best_db, chosen_db]) - noise_db) / 10))
-            metrics["se_loss_bps_per_hz"] = mean(best - chosen)
+        metrics |= power_metrics(ranked[:, 0], power_db, noise_db)
     return metrics
+
+
+def power_metrics(
+    served: np.ndarray, power_db: np.ndarray, noise_db: float | None
+) -> dict[str, Metric]:
+    loss_db = served_loss_db(served, power_db)
+    is_good = np.where(np.isnan(loss_db), np.nan, loss_db <= GOOD_ENOUGH_DB)
+    metrics = {"power_loss_db": mean(loss_db), "within_1_db": mean(is_good)}
+    if noise_db is not None:
+        snr_db = peak_db(power_db) - noise_db
+        lost = spectral_efficiency(snr_db) - spectral_efficiency(snr_db - loss_db)
+        metrics["se_loss_bps_per_hz"] = mean(lost)
+    return metrics
+
+
+def spectral_efficiency(snr_db: np.ndarray) -> np.ndarray:
+    return np.log2(1 + 10 ** (snr_db / 10))
 
 
 def position_metrics(

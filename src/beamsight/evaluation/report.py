@@ -17,6 +17,7 @@ from PIL import Image
 
 from beamsight.evaluation import figures
 from beamsight.evaluation.formatting import as_rows
+from beamsight.evaluation.link import LinkScorer
 from beamsight.evaluation.tables import Scorer, ScoreTable, Sensors
 from beamsight.recording.recording import Recording
 from beamsight.runtime.model import Model
@@ -46,14 +47,13 @@ def write_report(
 ) -> None:
     """`drawn` is by caption, and `worst` as `worst_frames` gives it."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    machine = f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores"
     page = templates.get_template("report.html").render(
         title=title,
         lead=lead,
         grids=grids,
         figures={caption: _png(figure) for caption, figure in drawn.items() if figure},
         worst=worst,
-        how={**how, "beamsight": version("beamsight"), "Machine": machine},
+        how={**how, "beamsight": version("beamsight"), "Machine": machine()},
     )
     with replacing_file(path) as draft:
         draft.write_text(page, encoding="utf-8")
@@ -69,12 +69,14 @@ def write_model_report(
 ) -> None:
     card, trace = model.card, scorer.trace(sensors)
     histories = {} if model.history is None else {card.method: model.history}
+    curves = scorer.curves(sensors) if isinstance(scorer, LinkScorer) else {}
     write_report(
         path,
         title=f"{card.method} on {scorer.recording.name}",
         lead=lead,
         grids=[Grid(f"{t.title}: {', '.join(t.sensors)}", t.basis, as_rows(t)) for t in tables],
         drawn={
+            "Power loss against overhead": figures.loss_against_overhead(curves),
             "Position errors": figures.error_cdf({card.method: trace}),
             "Errors along the road": figures.errors_along_road({card.method: trace}),
             "Loss": figures.by_epoch(histories, "loss", "Loss", ("validation", "training")),
@@ -89,6 +91,10 @@ def write_model_report(
             "Reading options": listed(card.read_options.model_dump(exclude_defaults=True)),
         },
     )
+
+
+def machine() -> str:
+    return f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores"
 
 
 def split_facts(model: Model) -> dict[str, str]:

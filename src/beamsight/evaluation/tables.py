@@ -53,7 +53,7 @@ class Scorer:
         self.recording = test.labels
         self.card = card
         self._in_3d = in_3d
-        self._among = test.counted
+        self.counted = test.counted
         self.answers: Callable[[Sensors], dict[str, Estimates]] = cache(
             lambda sensors: {
                 name: replay(estimator, test.recording, sensors)
@@ -64,7 +64,7 @@ class Scorer:
     def among(self, rows: np.ndarray) -> "Scorer":
         """Scores only the masked rows. Their answers still rest on the whole history."""
         narrowed = copy.copy(self)
-        narrowed._among = self._among & rows
+        narrowed.counted = self.counted & rows
         return narrowed
 
     def tables(self, sensors: Sensors) -> dict[str, ScoreTable]:
@@ -78,25 +78,27 @@ class Scorer:
         """The first estimator's misses, indexed by row, with the columns that apply."""
         recording = self.recording
         columns = {"frame": recording.frame, "drive": recording.drive, "vehicle": recording.vehicle}
-        placing = self._placing(sensors)
+        placing = self.placing(sensors)
         if recording.position_m is not None:
             columns |= zip(("east_m", "north_m"), recording.position_m.T, strict=False)
-            if placing and (position_m := self._own(placing).position_m) is not None:
+            if placing and (position_m := self.own(placing).position_m) is not None:
                 miss_m = (position_m - recording.position_m)[:, : 3 if self._is_3d(placing) else 2]
                 columns["error_m"] = np.linalg.norm(miss_m, axis=1)
                 columns |= zip(("answer_east_m", "answer_north_m"), position_m.T, strict=False)
         if (
             recording.best_beam is not None
-            and (scores := self._own(sensors).beam_scores) is not None
+            and (scores := self.own(sensors).beam_scores) is not None
         ):
             off = np.abs(scores.argmax(axis=1) - recording.best_beam)
             columns["beams_off"] = np.where(recording.best_beam == NO_BEAM, np.nan, off)
-        return pd.DataFrame(columns)[self._among]
+        return pd.DataFrame(columns)[self.counted]
 
-    def _own(self, sensors: Sensors) -> Estimates:
+    def own(self, sensors: Sensors) -> Estimates:
+        """The first estimator's answers."""
         return next(iter(self.answers(sensors).values()))
 
-    def _placing(self, sensors: Sensors) -> Sensors:
+    def placing(self, sensors: Sensors) -> Sensors:
+        """The sensors with which the position is scored."""
         return _without("gnss", sensors) if self.recording.position_reference == "gnss" else sensors
 
     def _is_3d(self, sensors: Sensors) -> bool:
@@ -109,7 +111,7 @@ class Scorer:
         best_beam, power_db = self.recording.best_beam, self.recording.power_db
         if best_beam is None:
             return None
-        rows = self._among & (best_beam != NO_BEAM)
+        rows = self.counted & (best_beam != NO_BEAM)
         swept = "sweep" in sensors
         basis = "Assumes CSI one frame earlier." if "csi" in sensors else "No beam is measured."
         if swept:
@@ -144,10 +146,10 @@ class Scorer:
         title = "Position error"
         basis = f"Horizontal, against the {self.recording.position_reference}."
         if self.recording.position_reference == "gnss" and not even_from_gnss:
-            sensors = self._placing(sensors)
+            sensors = self.placing(sensors)
             title = "Distance from GNSS"
             basis = "Horizontal. GNSS is the only reference, so it is withheld as an input."
-        rows = self._among & np.isfinite(reference_m[:, 0])
+        rows = self.counted & np.isfinite(reference_m[:, 0])
         from_csi = "csi" in sensors
         if in_3d := self._is_3d(sensors):
             basis = f"3D, against the {self.recording.position_reference}; radius95 is horizontal."
@@ -173,7 +175,7 @@ class Scorer:
         within, rule = self.test.blocked_within, self.card.blockage_rule
         if within is None or rule is None:
             return None
-        rows = self._among & np.isfinite(within).any(axis=1)
+        rows = self.counted & np.isfinite(within).any(axis=1)
         labels = metrics.blockage_labels(within[rows], self.recording.previous(within[:, 0])[rows])
         table = self._table(
             "Blockage",
@@ -200,13 +202,26 @@ class Scorer:
         """`measure` takes a method's field `output`, and all its answers."""
         if not sensors or not rows.any():
             return None
-        if getattr(self._own(sensors), output) is None:
+        if getattr(self.own(sensors), output) is None:
             return None
-        scores = {
-            method: with_intervals(measure(values, answer), self.recording.split_unit[rows])
+        measured = {
+            method: measure(values, answer)
             for method, answer in self.answers(sensors).items()
             if (values := getattr(answer, output)) is not None
         }
+        return self.scored(title, sensors, basis, rows, measured)
+
+    def scored(
+        self,
+        title: str,
+        sensors: Sensors,
+        basis: str,
+        rows: np.ndarray,
+        measured: dict[str, dict[str, metrics.Metric]],
+    ) -> ScoreTable:
+        """From each method's metrics over the masked `rows`."""
+        drive = self.recording.split_unit[rows]
+        scores = {method: with_intervals(each, drive) for method, each in measured.items()}
         if set(sensors) & set(self.recording.target_given):
             title += " (target given)"
         return ScoreTable(title, sensors, basis, int(rows.sum()), scores)

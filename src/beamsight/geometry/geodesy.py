@@ -4,12 +4,35 @@ import numpy as np
 import pymap3d
 
 
+_EARTH = pymap3d.Ellipsoid.from_name("wgs84")
+
+
+class TangentPlane:
+    """The ground round (..., 2) origins. Made once, it places a fix in microseconds."""
+
+    def __init__(self, origin_deg: np.ndarray) -> None:
+        self._origin_m = _earth_centred_m(origin_deg)
+        latitude_deg, longitude_deg = origin_deg[..., 0], origin_deg[..., 1]
+        axes = [pymap3d.enu2uvw(*unit, latitude_deg, longitude_deg) for unit in np.eye(2, 3)]
+        self._axes = np.moveaxis(np.array(axes), (0, 1), (-2, -1))
+
+    def local_m(self, point_deg: np.ndarray) -> np.ndarray:
+        """(..., 2) latitude and longitude to (..., 2) east and north. NaN stays NaN."""
+        return np.matvec(self._axes, _earth_centred_m(point_deg) - self._origin_m)
+
+
+def _earth_centred_m(point_deg: np.ndarray) -> np.ndarray:
+    point_rad = np.deg2rad(point_deg)
+    sine, cosine = np.sin(point_rad), np.cos(point_rad)
+    squared = _EARTH.eccentricity**2
+    normal_m = _EARTH.semimajor_axis / np.sqrt(1 - squared * sine[..., :1] ** 2)
+    level = cosine[..., :1]
+    parts = [level * cosine[..., 1:], level * sine[..., 1:], (1 - squared) * sine[..., :1]]
+    return normal_m * np.concatenate(parts, axis=-1)
+
+
 def local_from_geodetic(point_deg: np.ndarray, origin_deg: np.ndarray) -> np.ndarray:
-    """(..., 2) latitude and longitude to (..., 2) east and north in metres. NaN stays NaN."""
-    east_m, north_m, _ = pymap3d.geodetic2enu(
-        point_deg[..., 0], point_deg[..., 1], 0.0, origin_deg[..., 0], origin_deg[..., 1], 0.0
-    )
-    return np.stack([east_m, north_m], axis=-1)
+    return TangentPlane(origin_deg).local_m(point_deg)
 
 
 def geodetic_from_local(position_m: np.ndarray, origin_deg: np.ndarray) -> np.ndarray:

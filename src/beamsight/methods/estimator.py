@@ -10,6 +10,8 @@ from beamsight.sensors.observations import Observations
 BLOCKAGE_NAMES = ("blocked_prob", "blocked_within_5_prob", "blocked_within_10_prob")
 """How users see the columns of `Estimates.blocked_prob`."""
 
+FRAMES_AHEAD = 5
+
 State = dict[str, np.ndarray]
 """What a method remembers of each link. The first axis is the link; the size is fixed."""
 
@@ -25,6 +27,14 @@ class Estimates:
     """(link, beam), higher for a better beam."""
     blocked_prob: np.ndarray | None = None
     """(link, horizon): blocked now, within 5 frames and within 10; or only the first."""
+    velocity_mps: np.ndarray | None = None
+    """(link, 2) east and north."""
+    position_ahead_m: np.ndarray | None = None
+    """(link, `FRAMES_AHEAD`, 2) east and north in each of the next frames, at the usual rate."""
+    beams_ahead: np.ndarray | None = None
+    """(link, `FRAMES_AHEAD`) the best guess in each, counted from 0."""
+    probes: np.ndarray | None = None
+    """(link, beam) a mask of the beams to measure in this frame."""
     status: np.ndarray | None = None
     """(link,) objects: "ok" or why to doubt the answer. None stands for all "ok"."""
 

@@ -22,6 +22,8 @@ class Method:
     """For a method that needs no training, its `Estimator`, made of a `CsiLayout` and settings."""
     needs_all: bool = False
     """Whether it can be trained only on all of its sensors together."""
+    probes: bool = False
+    """Whether it learns from its own probes, and so is calibrated for a reliability."""
     blockage_without_labels: Literal["fade", "percentile"] = "fade"
 
 
@@ -31,7 +33,7 @@ def _of_first_paper(recipe: str, *sensors: str) -> Method:
 
 
 METHODS = {
-    "fusion": Method(SENSORS, FusionSettings, "beamsight.methods.fusion.recipe:FusionRecipe"),
+    "fusion": Method(SENSORS, FusionSettings, "beamsight.methods.fusion.recipe:FusionRecipe", probes=True),
     "csi-vision": _of_first_paper("AlignedRecipe", "csi", "camera"),
     "csi-vision-unaligned": _of_first_paper("RegressionRecipe", "csi", "camera"),
     "csi-only": _of_first_paper("RegressionRecipe", "csi"),

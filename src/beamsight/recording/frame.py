@@ -16,6 +16,8 @@ SENSORS = LINK_SENSORS + SCENE_SENSORS
 MAX_GAP_S = 5.0
 MAX_GAP_FRAMES = 50
 """A vehicle that is gone for longer than either of these comes back with no history."""
+MAX_AGE_S = 0.35
+"""A measurement that is older than this, or from the future, counts as missing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,8 @@ class Link:
 
     gnss: tuple[float, float] | None = None
     """Latitude and longitude in degrees."""
+    gnss_time_s: float | None = None
+    """When the fix was taken, if before the frame. It is moved on by the vehicle's velocity."""
     csi: np.ndarray | None = None
     """(antenna, subcarrier) complex."""
 
@@ -43,6 +47,8 @@ class Frame:
     """(point, 4) x, y, z in metres in the sensor's frame, and intensity."""
     radar: np.ndarray | None = None
     """(antenna, sample, chirp) complex."""
+    scene_time_s: Mapping[str, float] = field(default_factory=dict)
+    """By scene sensor: when it measured, if before the frame."""
 
 
 def checked_scene(sensor: str, given: np.ndarray) -> np.ndarray:

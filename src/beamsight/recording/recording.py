@@ -1,6 +1,6 @@
 """A recording: a table with one row for each vehicle in each frame."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -165,18 +165,19 @@ class Recording:
         )
         return tuple(name for name in SENSORS if present[name])
 
-    def frames(self) -> Iterator[tuple[np.ndarray, Frame]]:
+    def frames(self, sensors: Collection[str] = SENSORS) -> Iterator[tuple[np.ndarray, Frame]]:
         """Replay the inputs as `Tracker.step` takes them, each frame with its rows."""
+        read = set(self.sensors).intersection(sensors)
         for rows in group_rows(self.instant):
             scene = {
                 name: getattr(self, name).get(rows[0])
                 for name in SCENE_SENSORS
-                if name in self.sensors
+                if name in read
             }
             links = {
                 str(self.vehicle[row]): Link(
                     gnss=None if self.gnss_deg is None else tuple(self.gnss_deg[row]),
-                    csi=None if self.csi is None else self.csi.get(row),
+                    csi=self.csi.get(row) if self.csi and "csi" in read else None,
                 )
                 for row in rows
             }

@@ -15,7 +15,10 @@ LINKS_AT_ONCE = 256
 
 
 def replay(estimator: Estimator, recording: Recording, sensors: Collection[str]) -> Estimates:
-    """An estimate for every row: what `Tracker` gives when it is reset before each drive."""
+    """An estimate for every row: what `Tracker` gives when it is reset before each drive.
+
+    An estimator that names probes is shown, of each sweep, only the beams that it named.
+    """
     track_of_row = np.empty(len(recording), int)
     for number, track in enumerate(recording.tracks):
         track_of_row[track] = number
@@ -27,9 +30,11 @@ def replay(estimator: Estimator, recording: Recording, sensors: Collection[str])
         for same_step in group_rows(recording.instant - first_instant.to_numpy()):
             for rows in in_batches(same_step, recording, LINKS_AT_ONCE):
                 tracks = track_of_row[rows]
+                seen = observe_rows(recording, rows, sensors)
+                if "probes" in columns:
+                    seen = seen.with_probes(columns["probes"][recording.previous_row[rows]])
                 estimates, after = estimator.step(
-                    observe_rows(recording, rows, sensors),
-                    {name: values[tracks] for name, values in state.items()},
+                    seen, {name: values[tracks] for name, values in state.items()}
                 )
                 for name, values in after.items():
                     state[name][tracks] = values
@@ -37,7 +42,7 @@ def replay(estimator: Estimator, recording: Recording, sensors: Collection[str])
                     if (values := getattr(estimates, field.name)) is not None:
                         if field.name not in columns:
                             shape = (len(recording), *values.shape[1:])
-                            columns[field.name] = np.empty(shape, values.dtype)
+                            columns[field.name] = np.zeros(shape, values.dtype)
                         columns[field.name][rows] = values
                 advance(len(rows))
     return Estimates(**columns)

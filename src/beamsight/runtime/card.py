@@ -16,6 +16,7 @@ SPLIT_FILE = "split.json"
 GRAPH_FILE = "step.onnx"
 WEIGHTS_FILE = "weights.safetensors"
 FRONT_ENDS_FILE = "front_ends.safetensors"
+PROBING_FILE = "probing.safetensors"
 HISTORY_FILE = "history.csv"
 FORMAT_VERSION = 1
 

@@ -15,6 +15,7 @@ from beamsight.geometry.arrays import CsiLayout
 from beamsight.geometry.geodesy import local_from_geodetic
 from beamsight.methods.baselines import BASELINES, TABLE_FILE
 from beamsight.methods.estimator import Estimates, Estimator
+from beamsight.methods.probing import ProbePlanner, Prober, Probing
 from beamsight.methods.registry import METHODS, method_named
 from beamsight.recording.recording import Recording
 from beamsight.recording.splits import Split
@@ -22,11 +23,13 @@ from beamsight.runtime.card import (
     CARD_FILE,
     FRONT_ENDS_FILE,
     HISTORY_FILE,
+    PROBING_FILE,
     SPLIT_FILE,
     ModelCard,
     read_json,
 )
 from beamsight.runtime.network import UNFAMILIAR_SITE, NetworkEstimator
+from beamsight.runtime.probe_table import ProbeTable
 from beamsight.sensors.choice import SensorNames, choose_sensors
 from beamsight.sensors.front_end import FrontEnd
 from beamsight.sensors.registry import FRONT_ENDS
@@ -70,6 +73,21 @@ class Model:
         settings = METHODS[name].settings.checked(self._settings, f"settings of {name}")
         return pkgutil.resolve_name(str(self._untrained))(layout, settings)
 
+    def prober(self, probing: Probing) -> Prober:
+        """The estimator in closed loop. Without a table of lobes it probes its best guesses."""
+        count = self.card.num_beams
+        if not self._trained or not count or "sweep" not in self.card.sensors:
+            raise BeamsightError(f"{self.folder}: cannot probe, as it was not trained with sweep")
+        if probing.probes is not None and probing.probes > count:
+            raise BeamsightError(f"{self.folder}: has {count} beams, so not {probing}")
+        if (path := self.folder / PROBING_FILE).is_file():
+            return ProbeTable.read(path, count).prober(self._trained, probing)
+        if probing.probes is None:
+            raise BeamsightError(
+                f"{self.folder}: is not calibrated for a reliability; train fusion on beam powers"
+            )
+        return Prober(self._trained, ProbePlanner.by_rank(count), probing.probes)
+
     @cached_property
     def split(self) -> Split:
         if self.is_only_a_name:
@@ -106,18 +124,25 @@ class Model:
             fields.get(name, {})[field] = array
         return {name: FRONT_ENDS[name].checked(values, where) for name, values in fields.items()}
 
-    def sensors_for(self, recording: Recording, asked: SensorNames) -> tuple[str, ...]:
+    def sensors_for(self, recording: Recording, asked: SensorNames, probing: Probing | None = None) -> tuple[str, ...]:
         """The sensors to run `recording` with, having checked that it suits the model."""
         if recording.num_beams and self.card.num_beams not in (0, recording.num_beams):
             raise BeamsightError(
                 f"{recording.name}: has sweeps of {recording.num_beams} beams, "
                 f"but {self.folder} was trained on {self.card.num_beams}"
             )
-        offered = {str(self.folder): self.card.sensors, recording.name: recording.sensors}
-        sensors = choose_sensors(asked, offered)
+        if probing and recording.power_db is None:
+            raise BeamsightError(f"{recording.name}: has no beam powers to probe")
+        sensors = choose_sensors(asked, self.offers(probing) | {recording.name: recording.sensors})
         if "csi" in sensors and recording.csi_layout is not None:
             self.check_layout(recording.csi_layout, recording.name)
         return sensors
+
+    def offers(self, probing: Probing | None) -> dict[str, tuple[str, ...]]:
+        """Its sensors, as `choose_sensors` takes them. CSI would give every beam's power away."""
+        if probing:
+            return {f"{self.folder} with probing": tuple(s for s in self.card.sensors if s != "csi")}
+        return {str(self.folder): self.card.sensors}
 
     def check_layout(self, layout: CsiLayout, where: str) -> None:
         own = self.card.csi_layout

@@ -1,5 +1,6 @@
 """Any exported network as an `Estimator`, on ONNX Runtime."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,32 @@ STATE = "state."
 NEXT_STATE = "next_state."
 """Prefixes of the graph's inputs and outputs that carry the memory."""
 UNHEARD, UNFAMILIAR_SITE = "no measurement yet", "unfamiliar site"
+_BY_INPUT = np.array([UNHEARD, "ok"], object)
 WRAP_DOUBT = 0.15
 """With a radius above this share of the wrap, the range may be a whole wrap out."""
+
+
+Arrays = dict[str, np.ndarray]
+Graph = Callable[[Arrays], Arrays]
+
+
+class OnnxGraph:
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # One step is too small to share between threads.
+        options.log_severity_level = 4
+        try:
+            # From bytes, so that the graph cannot name another file for its weights.
+            self._session = onnxruntime.InferenceSession(
+                path.read_bytes(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise BeamsightError(f"{path}: {one_line(error)}") from error
+        self._outputs = [output.name for output in self._session.get_outputs()]
+        self.input_shapes = {given.name: given.shape[1:] for given in self._session.get_inputs()}
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
 
 
 class NetworkEstimator:
@@ -27,21 +52,12 @@ class NetworkEstimator:
         self._front_ends = front_ends
         self._has_scenes = any(isinstance(each, SceneFrontEnd) for each in front_ends.values())
         self._seeing = [name for name, f in front_ends.items() if isinstance(f, ObjectFrontEnd)]
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # One step is too small to share between threads.
-        options.log_severity_level = 4
-        try:
-            self._session = onnxruntime.InferenceSession(
-                (folder / GRAPH_FILE).read_bytes(), options, providers=["CPUExecutionProvider"]
-            )
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise BeamsightError(f"{folder / GRAPH_FILE}: {one_line(error)}") from error
-        self._outputs = [output.name for output in self._session.get_outputs()]
-        self._state_shapes = {
-            given.name: given.shape[1:]
-            for given in self._session.get_inputs()
-            if given.name.startswith(STATE)
-        }
+        graph = OnnxGraph(folder / GRAPH_FILE)
+        self.graph: Graph = graph
+        self._state_shapes = {n: s for n, s in graph.input_shapes.items() if n.startswith(STATE)}
+
+    def features(self, seen: Observations) -> Arrays:
+        return {name: front_end.features(seen) for name, front_end in self._front_ends.items()}
 
     def initial_state(self, num_links: int) -> State:
         return {
@@ -50,16 +66,16 @@ class NetworkEstimator:
         }
 
     def step(self, seen: Observations, state: State) -> tuple[Estimates, State]:
-        features = {name: front_end.features(seen) for name, front_end in self._front_ends.items()}
+        features = self.features(seen)
         inputs = (
             features | state | ({SCENE_OF_LINK: seen.scene_of_link} if self._has_scenes else {})
         )
-        outputs = dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
+        outputs = self.graph(inputs)
         after = {name: outputs.pop(NEXT_STATE + name.removeprefix(STATE)) for name in state}
-        status = np.where(outputs.pop("has_input") > 0, "ok", UNHEARD).astype(object)
+        status = _BY_INPUT[(outputs.pop("has_input") > 0).astype(int)]
         if "position_m" in outputs and outputs["position_m"].shape[1] == 2:
             no_height = np.full((len(seen), 1), np.nan, np.float32)
-            outputs["position_m"] = np.hstack([outputs["position_m"], no_height])
+            outputs["position_m"] = np.concatenate([outputs["position_m"], no_height], axis=1)
         estimates = Estimates(**outputs, status=status)
         for name in self._seeing:
             status[features[name][seen.scene_of_link, 0, UNFAMILIAR] > 0] = UNFAMILIAR_SITE
@@ -69,7 +85,7 @@ class NetworkEstimator:
         return estimates, after
 
 
-def _mark_csi_doubts(estimates: Estimates, features: dict[str, np.ndarray], wrap_m: float) -> None:
+def _mark_csi_doubts(estimates: Estimates, features: Arrays, wrap_m: float) -> None:
     position_m, radius_m, status = estimates.position_m, estimates.radius95_m, estimates.status
     if position_m is None or radius_m is None or status is None:
         return

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.recording.frame import SCENE_SENSORS
 from beamsight.recording.lazy import LazyColumn
-from beamsight.recording.recording import NO_BEAM, Recording
+from beamsight.recording.recording import NO_BEAM, Recording, best_beams
 
 CSI_VALUES_AT_ONCE = 1 << 22
 
@@ -47,6 +47,13 @@ class Observations:
     @property
     def num_scenes(self) -> int:
         return 1 if self.scenes is None else int(self.scenes.max()) + 1
+
+    def with_probes(self, probed: np.ndarray) -> "Observations":
+        """Had only the (link, beam) masked beams been measured in the previous frame."""
+        if self.last_power_db is None:
+            return replace(self, last_best_beam=None)
+        power_db = np.where(probed, self.last_power_db, np.nan)
+        return replace(self, last_power_db=power_db, last_best_beam=best_beams(power_db))
 
     def csi_as(self, layout: CsiLayout) -> np.ndarray:
         """The CSI, checked against the layout that a method expects; all NaN if it is off."""

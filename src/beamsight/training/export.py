@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from beamsight.methods.estimator import Estimates
-from beamsight.methods.recipe import Network, Recipe, Tensors
+from beamsight.methods.recipe import Recipe, Tensors
 from beamsight.runtime.card import GRAPH_FILE, WEIGHTS_FILE, Size
 from beamsight.runtime.network import NEXT_STATE, STATE
 from beamsight.sensors.front_end import SCENE_OF_LINK, SceneFrontEnd
 from beamsight.support.logs import quiet
 
+_ALL = "all"
 _EXPORTED = {field.name for field in fields(Estimates)} | {"has_input"}
 
 
@@ -24,7 +25,7 @@ def export(recipe: Recipe, folder: Path) -> None:
     (folder / WEIGHTS_FILE).write_bytes(save(weights))
 
     # More than one of each, so that no axis of the example passes for one that broadcasts.
-    step = _Step(network, recipe, num_links=3, num_scenes=2).eval()
+    step = Step(recipe, num_links=3, num_scenes=2).eval()
     inputs = tuple(step.example.values())
     torch.onnx.register_custom_op_symbolic("aten::asinh", lambda graph, x: graph.op("Asinh", x), 9)
     with quiet("torch.onnx"):
@@ -45,7 +46,7 @@ def export(recipe: Recipe, folder: Path) -> None:
 
 
 def size_of(recipe: Recipe) -> Size:
-    step = _Step(recipe.network, recipe, num_links=1, num_scenes=1).eval()
+    step = Step(recipe, num_links=1, num_scenes=1).eval()
     with FlopCounterMode(display=False) as counter:
         step(tuple(step.example.values()))
     return Size(
@@ -54,10 +55,12 @@ def size_of(recipe: Recipe) -> Size:
     )
 
 
-class _Step(nn.Module):
-    def __init__(self, network: Network, recipe: Recipe, num_links: int, num_scenes: int) -> None:
+class Step(nn.Module):
+    """The network for one frame, with the inputs and outputs of its ONNX graph."""
+
+    def __init__(self, recipe: Recipe, num_links: int, num_scenes: int) -> None:
         super().__init__()
-        self.network = network
+        self.network = network = recipe.network
         self.by_scene = {n for n, f in recipe.front_ends.items() if isinstance(f, SceneFrontEnd)}
         batch = next(recipe.validation_batches())
         self.example = {
@@ -67,15 +70,20 @@ class _Step(nn.Module):
         """The graph's inputs."""
         if self.by_scene:
             self.example[SCENE_OF_LINK] = torch.arange(num_links) % num_scenes
-        self.example |= {STATE + name: x for name, x in network.initial_state(num_links).items()}
+        # One array for all of the memory, since each input and output costs the runtime time.
+        state = network.initial_state(num_links)
+        self.state_sizes = {name: x.shape[1] for name, x in state.items()}
+        if state:
+            self.example[STATE + _ALL] = torch.cat(list(state.values()), 1)
 
     def forward(self, inputs: tuple[Tensor, ...]) -> Tensors:
         features, state = {}, {}
         for name, x in zip(self.example, inputs, strict=True):
             if name.startswith(STATE):
-                state[name.removeprefix(STATE)] = x
+                parts = x.split(list(self.state_sizes.values()), 1)
+                state = dict(zip(self.state_sizes, parts, strict=True))
             else:
                 features[name] = x if name in self.by_scene else x[:, None]
         outputs, after = self.network(features, state)
-        now = {name: values[:, 0] for name, values in outputs.items() if name in _EXPORTED}
-        return now | {NEXT_STATE + name: after[name] for name in state}
+        now = {name: x.squeeze(1) for name, x in outputs.items() if name in _EXPORTED}
+        return now | ({NEXT_STATE + _ALL: torch.cat([after[n] for n in state], 1)} if state else {})

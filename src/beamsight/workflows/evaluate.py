@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from beamsight.evaluation.ahead import ahead_tables
 from beamsight.evaluation.breakdown import breakdown_tables, checked_breakdowns
+from beamsight.evaluation.link import LinkScorer
 from beamsight.evaluation.tables import Scorer, ScoreTable
 from beamsight.formats.native import read_context
 from beamsight.methods.estimator import Estimator
+from beamsight.methods.probing import Probing
 from beamsight.recording.impairments import Impairments, impair_recording
 from beamsight.recording.recording import Recording
 from beamsight.runtime.model import Model, as_model
@@ -38,8 +41,9 @@ class Evaluation:
     """The numbers of those that were scored."""
     leaking: bool
     tables: dict[str, ScoreTable]
-    """Those of "beam", "beam_without_sweep", "position" and "blockage" that apply, and for each
-    SNR of a sweep or group of a breakdown one such as "position_snr_20_db" or "beam_night"."""
+    """Those of "beam", "beam_without_sweep", "position", "blockage", "position_ahead" and
+    "beam_ahead" that apply, and for each SNR of a sweep or group of a breakdown one such as
+    "position_snr_20_db" or "beam_night"."""
     notes: tuple[str, ...]
 
     @property
@@ -59,6 +63,8 @@ def evaluate(
     data: Data,
     *,
     sensors: SensorNames = None,
+    probes: int | None = None,
+    reliability: float | None = None,
     by: str | Iterable[str] = (),
     snr_sweep_db: Iterable[float | str] = (),
     report: str | PathLike[str] | None = None,
@@ -69,15 +75,15 @@ def evaluate(
 
     `by` breaks the scores down by any of "blocked", "light", "range" and "sensor". The position is
     scored again with the CSI at each SNR of `snr_sweep_db`, which takes the place of `snr_db`.
-    `report` is an HTML file to write. `settings` and `options` are as for `predict`.
+    `report` is an HTML file to write. The other arguments are as for `predict`.
     """
-    model = as_model(model, settings)
+    model, probing = as_model(model, settings), Probing.asked(probes, reliability)
     noises = [Impairments.checked({"snr_db": snr_db}, "SNR sweep") for snr_db in snr_sweep_db]
     breakdowns = checked_breakdowns(by)
     recording = as_recording(data, options, model.card.read_options)
     if report is not None:
         refuse_inside(Path(report), recording)
-    used = model.sensors_for(recording, sensors)
+    used = model.sensors_for(recording, sensors, probing)
     if noises and "csi" not in used:
         raise BeamsightError(f"an SNR sweep needs the csi input; the inputs are {', '.join(used)}")
     unseen = model.split.unseen_rows(recording)
@@ -89,8 +95,11 @@ def evaluate(
     estimators = _estimators(model, recording, used)
     labelled = model.split.labelled(recording.with_caches(), unseen, model.card.blockage_rule)
     test = recording.select(unseen)
-    scorer = Scorer(estimators, labelled, model.card)
+    scorer = (
+        LinkScorer(model, probing, labelled) if probing else Scorer(estimators, labelled, model.card)
+    )
     tables = scorer.tables(used)
+    tables |= ahead_tables(scorer, used)
     if not tables:
         raise BeamsightError(f"{recording.name}: has no labels to score {model.folder} against")
     night = read_context(recording.path).night if "light" in breakdowns and recording.path else {}

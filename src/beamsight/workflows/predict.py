@@ -5,10 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from beamsight.geometry.geodesy import geodetic_from_local
 from beamsight.methods.estimator import BLOCKAGE_NAMES, ranked_beams
+from beamsight.methods.probing import Probing, served_beams
 from beamsight.runtime.batch import replay
 from beamsight.runtime.model import Model, as_model, statuses
 from beamsight.sensors.choice import SensorNames
@@ -24,20 +26,25 @@ def predict(
     out: str | PathLike[str] | None = None,
     *,
     sensors: SensorNames = None,
+    probes: int | None = None,
+    reliability: float | None = None,
     settings: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """A row for each frame and vehicle, in the recording's order; also written to the CSV `out`.
 
+    With `probes` or `reliability` the model sees, of each sweep, only the beams that it asks for:
+    that many a frame, or as few as keep that share of the frames within 1 dB of the best.
     `settings` are those of `music` or `geometric`. `options`, as for `load`, replace the ones that
     the model remembers.
     """
-    model = as_model(model, settings)
+    model, probing = as_model(model, settings), Probing.asked(probes, reliability)
+    prober = probing and model.prober(probing)
     recording = as_recording(data, options, model.card.read_options)
     if out is not None:
         refuse_inside(Path(out), recording)
-    used = model.sensors_for(recording, sensors)
-    estimates = replay(model.estimator_for(recording.csi_layout), recording, used)
+    used = model.sensors_for(recording, sensors, probing)
+    estimates = replay(prober or model.estimator_for(recording.csi_layout), recording, used)
 
     columns: dict[str, Any] = {
         "frame": recording.frame,
@@ -58,6 +65,10 @@ def predict(
     if estimates.blocked_prob is not None:
         columns |= zip(BLOCKAGE_NAMES, estimates.blocked_prob.astype(float).T, strict=False)
     columns["status"] = statuses(estimates, model.unfamiliar_rows(recording))
+    if estimates.probes is not None and recording.power_db is not None:
+        numbers = np.arange(1, recording.num_beams + 1).astype(str)
+        columns["probed"] = [" ".join(numbers[probed]) for probed in estimates.probes]
+        columns["served_beam"] = served_beams(estimates, recording.power_db) + 1
 
     table = pd.DataFrame(columns)
     if out is not None:

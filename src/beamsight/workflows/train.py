@@ -24,11 +24,13 @@ from beamsight.runtime.card import (
     FRONT_ENDS_FILE,
     GRAPH_FILE,
     HISTORY_FILE,
+    PROBING_FILE,
     SPLIT_FILE,
     WEIGHTS_FILE,
     ModelCard,
 )
 from beamsight.runtime.model import Model, as_model
+from beamsight.runtime.probe_table import ProbeTable
 from beamsight.sensors.choice import SensorNames, choose_sensors
 from beamsight.support.arrays import load_arrays, save_arrays
 from beamsight.support.errors import BeamsightError
@@ -115,6 +117,7 @@ def run_job(
     clock = _stopwatch()
     chosen, settings = method_named(job.method), job.method_settings()
     refuse_inside(out, recording)
+    recording = recording.with_caches()
     split = split_recording(recording, job.split)
     if earlier is not None:  # What it was trained on has had a part in the new model too.
         split = split.model_copy(update={"seen": tuple(sorted({*split.seen, *earlier.split.seen}))})
@@ -143,7 +146,7 @@ def run_job(
         blockage_rule=rule,
         noise_db=_noise_db(training.labels),
     )
-    network_files = (GRAPH_FILE, WEIGHTS_FILE, FRONT_ENDS_FILE, HISTORY_FILE)
+    network_files = (GRAPH_FILE, WEIGHTS_FILE, FRONT_ENDS_FILE, HISTORY_FILE, PROBING_FILE)
     with replacing_folder(out, marker=SPLIT_FILE, ours=network_files) as folder:
         if chosen.recipe:
             card = _train_network(card, settings, training, validation, folder, clock, earlier)
@@ -151,7 +154,9 @@ def run_job(
         (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         (folder / SPLIT_FILE).write_text(split.model_dump_json(), encoding="utf-8")
         # Only a model that opens may replace an earlier one.
-        Model(folder).estimator_for(card.csi_layout)
+        estimator = Model(folder).estimator_for(card.csi_layout)
+        if chosen.probes and "sweep" in used and recording.power_db is not None:
+            ProbeTable.fit(estimator, training, validation, used).write(folder / PROBING_FILE)
     return Model(out)
 
 

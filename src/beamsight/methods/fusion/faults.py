@@ -16,7 +16,10 @@ LATE_SHARE, MOST_LATE_FRAMES = 0.04, 3
 
 
 def with_faults(batch: Tensors, sensors: Sequence[str], dropout: float) -> Tensors:
-    """Each sensor is off in a share `dropout` of the windows, but never all of them at once."""
+    """Each sensor is off in a share `dropout` of the windows, but never all of them at once.
+
+    Each window then has scenes of its own, so theirs too are (link, time, ...).
+    """
     windows, frames = batch["clock"].shape[:2]
     draw = torch.rand(len(sensors), windows, 1)
     on = (draw > dropout) | (draw == draw.amax(0))
@@ -25,11 +28,11 @@ def with_faults(batch: Tensors, sensors: Sequence[str], dropout: float) -> Tenso
     failing = (kind < OUTAGE_SHARE) & (begin < time) & (time <= end)
     late = (kind > 1 - LATE_SHARE) * torch.randint(1, MOST_LATE_FRAMES + 1, draw.shape)
     window, faulty = torch.arange(windows)[:, None], dict(batch)
+    faulty.pop(SCENE_OF_LINK, None)
     for number, name in enumerate(sensors):
         if name in SCENE_SENSORS:
             values = batch[name][batch[SCENE_OF_LINK][window, (time - late[number]).clamp(min=0)]]
-            faulty[name] = (values * (on[number] & ~failing[number])[..., None, None]).flatten(0, 1)
-            faulty[SCENE_OF_LINK] = torch.arange(windows * frames).view(windows, frames)
+            faulty[name] = values * (on[number] & ~failing[number])[..., None, None]
         else:
             frozen = failing[number] & (kind[number] < FROZEN_SHARE * OUTAGE_SHARE)
             values = batch[name][window, torch.where(frozen, begin[number], time)]

@@ -106,6 +106,11 @@ class BeamHead(nn.Module):
         self.squint = nn.Parameter(torch.zeros(num_beams))
         self.gain = nn.Parameter(torch.zeros(num_beams))
 
+    def nearest(self, aim: Tensor) -> Tensor:
+        """The beam to use for a fractional `aim` (..., 1), given each one's gain and squint."""
+        miss = self.index + 3 * self.squint - (aim - self.middle)
+        return (3 * self.gain - miss.square() / 2).argmax(-1)
+
     def forward(
         self, hidden: Tensor, hints: list[Hint], turns: list[Tensor], profile: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from beamsight.methods.estimator import FRAMES_AHEAD
 from beamsight.methods.fusion.scene import polar, seen_along
 from beamsight.methods.fusion.sweep import LOBE_BEAMS
 
@@ -73,12 +74,35 @@ def _mean(values: Tensor, counted: Tensor) -> Tensor:
     return (values * counted).sum() / counted.sum().clamp(min=1)
 
 
-def aim_loss(aim: Tensor, best_beam: Tensor, power_db: Tensor | None) -> Tensor:
-    """The aim's distance from the middle of the main lobe, which is steadier than its top."""
+def lobe_middle(best_beam: Tensor, power_db: Tensor | None) -> Tensor:
+    """As a fractional beam, which is steadier than the lobe's top. NaN where there is no label."""
     middle = best_beam
     if power_db is not None:
-        index = torch.arange(power_db.shape[-1], device=aim.device)
+        index = torch.arange(power_db.shape[-1], device=best_beam.device)
         off_lobe = ((index - best_beam[..., None]) / LOBE_BEAMS).square() / 2
         weight = (power_db.nan_to_num(-1e3) - off_lobe).softmax(-1)
         middle = torch.where(power_db.isfinite().any(-1), (weight * index).sum(-1), best_beam)
-    return _mean(((aim - middle).square() + 0.25).log(), best_beam >= 0)
+    return middle.masked_fill(best_beam < 0, torch.nan)
+
+
+def aim_loss(aim: Tensor, middle: Tensor) -> Tensor:
+    return _mean(((aim - middle.nan_to_num()).square() + 0.25).log(), middle.isfinite())
+
+
+def route_loss(moves_m: Tensor, ahead_m: Tensor, label_m: Tensor, steps: Tensor) -> Tensor:
+    """Of the places ahead, and of the speed against the step to the next frame."""
+    later_m = ahead_of(label_m[..., :2])
+    moved_m = (later_m[..., 0, :] - label_m[..., :2]) / ahead_of(steps)[..., 0, :].clamp(min=0.2)
+    return sum(
+        (
+            _mean(position_errors_m(answer_m, true_m)[0], true_m[..., 0].isfinite())
+            for answer_m, true_m in ((ahead_m, later_m), (moves_m, moved_m))
+        ),
+        moves_m.new_zeros(()),
+    )
+
+
+def ahead_of(label: Tensor) -> Tensor:
+    """(link, time, frames ahead, size) from (link, time, size); NaN past the window's end."""
+    padded = torch.nn.functional.pad(label, (0, 0, 0, FRAMES_AHEAD), value=torch.nan)
+    return padded[:, 1:].unfold(1, FRAMES_AHEAD, 1).transpose(-1, -2)

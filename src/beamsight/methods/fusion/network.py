@@ -11,6 +11,7 @@ from beamsight.methods.fusion.csi import CsiEncoder, PathBatch
 from beamsight.methods.fusion.csi_locator import CsiLocator
 from beamsight.methods.fusion.csi_votes import Prior
 from beamsight.methods.fusion.encoder import Encoder, Evidence
+from beamsight.methods.fusion.forecast import Forecast
 from beamsight.methods.fusion.gnss import GnssEncoder
 from beamsight.methods.fusion.heads import BeamHead, Hint, PositionHead
 from beamsight.methods.fusion.scene_locator import Clues
@@ -92,12 +93,16 @@ class FusionNetwork(Network):
         if seeing := {n: f for n, f in front_ends.items() if isinstance(f, ObjectFrontEnd)}:
             self.scene = SceneStage(seeing, recording, width, "csi" in sensors)
         # Beams and blockage may use only earlier CSI, and links that stand alone have none.
-        has_grounds = self.sensors != ("csi",) or (recording.previous_row >= 0).any()
+        has_history = (recording.previous_row >= 0).any()
+        has_grounds = self.sensors != ("csi",) or has_history
         if recording.best_beam is not None and has_grounds:
             lags = [self.encoders[name].lags for name in self.aiming] + [False] * bool(seeing)
             self.beam = BeamHead(width, lags, recording.num_beams)
         if training.blocked_within is not None and has_grounds:
             self.blockage = nn.Linear(width, len(HORIZONS_FRAMES))
+        self.route = Forecast(width, 2) if self.position and has_history else None
+        self.turn = Forecast(width, 1) if self.beam and has_history else None
+        self.step_s = recording.usual_step_s
 
         self.copies_gnss = recording.position_reference == "gnss" and "gnss" in sensors
         """With no better reference, there is nothing to learn where there is a fix."""
@@ -110,6 +115,8 @@ class FusionNetwork(Network):
         sizes |= {"memory": self.memory.hidden_size, "heard": len(self.sensors)}
         heads = {"position": self.position, "beam": self.beam}
         sizes |= {name: head.blend.state_size for name, head in heads.items() if head}
+        forecasts = {"route": self.route, "turn": self.turn}
+        sizes |= {name: each.state_size for name, each in forecasts.items() if each}
         if "csi" in self.sensors:
             sizes["last_csi"] = NUM_FEATURES
         if self.locator:
@@ -150,7 +157,23 @@ class FusionNetwork(Network):
             # the probability can only grow with the horizon.
             log_clear = -nn.functional.softplus(3 * self.blockage(for_blockage)).cumsum(-1)
             run.outputs |= {"log_clear": log_clear, "blocked_prob": 1 - log_clear.exp()}
+        self._look_ahead(run, for_position, for_beam)
         return run.outputs, run.after
+
+    def _look_ahead(self, run: _Pass, for_position: Tensor, for_beam: Tensor) -> None:
+        outputs = run.outputs
+        if self.route:
+            outputs["moves_m"], outputs["position_ahead_m"], run.after["route"] = self.route(
+                outputs["position_m"][..., :2], for_position, run.steps, run.state["route"]
+            )
+            if self.step_s:
+                outputs["velocity_mps"] = outputs["moves_m"] / self.step_s
+        if self.turn and self.beam:
+            _, outputs["aims_ahead"], run.after["turn"] = self.turn(
+                outputs["aim"][..., None], for_beam, run.steps, run.state["turn"]
+            )
+            if not self.training:
+                outputs["beams_ahead"] = self.beam.nearest(outputs["aims_ahead"])
 
     def _encode(self, features: Tensors, state: Tensors) -> _Pass:
         scene, after = self.scene.scene(features, state) if self.scene else (Scene({}, {}), {})

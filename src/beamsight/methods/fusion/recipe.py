@@ -11,15 +11,20 @@ from torch import Tensor
 from beamsight.methods.fusion import losses
 from beamsight.methods.fusion.faults import with_faults
 from beamsight.methods.fusion.network import FusionNetwork
+from beamsight.methods.fusion.own_probes import with_own_probes
 from beamsight.methods.fusion.settings import FusionSettings, usual_steps
 from beamsight.methods.fusion.windows import Windows
+from beamsight.methods.probing import ProbePlanner
 from beamsight.methods.recipe import Recipe, Tensors
 from beamsight.recording.labels import Labelled
 from beamsight.sensors.registry import FRONT_ENDS
 
 FEWEST_STEPS_WITH_LOCATOR = 1000
 BATCHES_PER_EPOCH = 100
+BATCHES_AT_ONCE = 50
 AIM_WEIGHT = 0.3
+FORECAST_WEIGHT = 0.03
+"""Small, since the forecasts share nothing with the rest but the limit on the gradient."""
 POSITION_WEIGHT = 5.0
 LOCATOR_WEIGHT = 0.3
 """Of the votes' likelihood, and of each metre by which the locator misses."""
@@ -47,6 +52,9 @@ class FusionRecipe(Recipe):
         self.network = FusionNetwork(training, sensors, settings, self.front_ends)
         self.training = Windows(training, self.front_ends, sensors)
         self.validation = Windows(validation, self.front_ends, sensors)
+        self.planner, power_db = None, training.labels.power_db
+        if "sweep" in sensors and power_db is not None and settings.probing_share:
+            self.planner = ProbePlanner.fit(power_db)
         steps = settings.steps or max(
             usual_steps(len(training.recording)),
             FEWEST_STEPS_WITH_LOCATOR if self.network.locator or self.network.scene else 0,
@@ -55,11 +63,25 @@ class FusionRecipe(Recipe):
         self.batches_per_epoch = math.ceil(steps / self.num_epochs)
 
     def training_batches(self) -> Iterator[Tensors]:
-        for _ in range(self.batches_per_epoch):
-            batch = self.training.random(self.settings.batch_frames, self.settings.window_frames)
-            for name, encoder in self.network.encoders.items():
-                batch[name] = encoder.augment(batch[name])
-            yield with_faults(batch, self.network.sensors, self.settings.sensor_dropout)
+        for first in range(0, self.batches_per_epoch, BATCHES_AT_ONCE):
+            count = min(BATCHES_AT_ONCE, self.batches_per_epoch - first)
+            frames = self.settings.batch_frames
+            if self.planner is None:
+                yield from (self._windows(frames) for _ in range(count))
+                continue
+            # The closed loop goes frame by frame, so it is played for many batches together.
+            probing_frames = round(frames * self.settings.probing_share)
+            windows = self._windows(probing_frames, count)
+            probed = with_own_probes(windows, self.network, self.planner)
+            for number in range(count):
+                swept = self._windows(frames - probing_frames)
+                yield {name: torch.cat([x, probed[name][number::count]]) for name, x in swept.items()}
+
+    def _windows(self, num_frames: int, num_batches: int = 1) -> Tensors:
+        batch = self.training.random(num_frames, self.settings.window_frames, num_batches)
+        for name, encoder in self.network.encoders.items():
+            batch[name] = encoder.augment(batch[name])
+        return with_faults(batch, self.network.sensors, self.settings.sensor_dropout)
 
     def validation_batches(self) -> Iterator[Tensors]:
         for batch in self.validation.whole():
@@ -73,9 +95,19 @@ class FusionRecipe(Recipe):
             labels = batch["label.best_beam"], batch.get("label.power_db")
             softness_db = self.settings.label_softness_db
             terms.append(losses.beam_loss(outputs["beam_scores"], *labels, softness_db))
-            terms.append(AIM_WEIGHT * losses.aim_loss(outputs["aim"], *labels))
+            middle = losses.lobe_middle(*labels)
+            terms.append(AIM_WEIGHT * losses.aim_loss(outputs["aim"], middle))
+            if self.network.turn:
+                later = losses.ahead_of(middle[..., None])
+                terms.append(FORECAST_WEIGHT * losses.aim_loss(outputs["aims_ahead"], later))
         if self.network.position:
             terms += self._position_terms(batch, outputs, self.network.position.spread_m)
+        if self.network.route:
+            answers = outputs["moves_m"], outputs["position_ahead_m"]
+            steps = 1 + batch["clock"][..., 1:]
+            terms.append(
+                FORECAST_WEIGHT * losses.route_loss(*answers, batch["label.position_m"], steps)
+            )
         if self.network.blockage and "label.blocked_within" in batch:
             terms.append(
                 BLOCKAGE_WEIGHT

@@ -75,9 +75,10 @@ class SceneStage(nn.Module):
     def scene(self, features: Tensors, state: Tensors) -> tuple[Scene, Tensors]:
         scene, after = Scene({}, {}), {}
         for name in self.sensors:
-            scene.present[name], scene.objects[name], after[name] = live_objects(
-                features[name][features[SCENE_OF_LINK]], state[name]
-            )
+            rows = features[name]
+            if SCENE_OF_LINK in features:
+                rows = rows[features[SCENE_OF_LINK]]
+            scene.present[name], scene.objects[name], after[name] = live_objects(rows, state[name])
         return scene, after
 
     def pick(

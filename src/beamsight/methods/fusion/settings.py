@@ -23,6 +23,8 @@ class FusionSettings(Settings):
     dropout: float = Field(0.15, ge=0, lt=1)
     sensor_dropout: float = Field(0.1, ge=0, lt=1)
     """The share of training windows in which each sensor is off."""
+    probing_share: float = Field(0.3, ge=0, lt=1)
+    """The share of training windows in which the network sees only its own probes."""
     label_softness_db: PositiveFloat = 0.15
     """A beam this much weaker than the best gets 1/e of its weight in the label."""
     gnss_error95_m: float = Field(5.0, ge=0)

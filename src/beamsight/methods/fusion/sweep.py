@@ -16,7 +16,6 @@ FULL_SHARE = 0.75
 """A sweep of more than this share of the beams is compared with earlier ones beam by beam."""
 FOLLOW_RATE = 0.2
 """How fast the running mean of each beam follows, a frame."""
-PARTIAL_SHARE = 0.1
 BEST_ONLY_SHARE = 0.03
 _UNMEASURED_DB = 200.0
 
@@ -50,7 +49,7 @@ class SweepEncoder(Encoder):
         self.lift = nn.Parameter(torch.zeros(self.num_beams))
         self.squint = nn.Parameter(torch.zeros(self.num_beams))
         self.state_size = 4 + NUM_SECTORS + self.num_beams
-        self.embed = nn.Linear(12 + 5 * NUM_SECTORS, width)
+        self.embed = nn.Linear(15 + 5 * NUM_SECTORS, width)
 
     def forward(self, features: Tensor, state: Tensor) -> tuple[Evidence, Tensor]:
         present, has_power, measured, level_db = self._parts(features)
@@ -67,6 +66,8 @@ class SweepEncoder(Encoder):
         beam = beam / (weight.sum(-1, keepdim=True) + 1e-6)
 
         full = has_power * (share > FULL_SHARE)
+        partial = has_power - full
+        aimed = (measured * self.index).mean(-1, keepdim=True) / (share + 1e-6)
         excess = (level_db - self.usual_db) * measured * full / self.beam_noise_db
         sectors = excess @ self.pool
         now = torch.cat([present, beam, top_db, full, sectors], -1)
@@ -97,6 +98,9 @@ class SweepEncoder(Encoder):
             (mean + 1e-3).log() + 1,
             change.abs().mean(-1, keepdim=True).asinh(),
             surprise.amax(-1, keepdim=True) / 2,
+            partial,
+            (beam - aimed).asinh() * partial,  # To which side of the probes the peak lies.
+            ((top_db - was_top_db) * both * partial / 2).asinh(),
             profile @ self.pool,
             0.3 * sectors.asinh(),
             0.2 * change.asinh(),
@@ -110,20 +114,21 @@ class SweepEncoder(Encoder):
         return Evidence(embedding, beam=beam, turned_beams=steady, beam_profile=profile), after
 
     def augment(self, features: Tensor) -> Tensor:
-        """Add noise; in some windows keep only a few beams near the best, or only its number."""
+        """Add noise, and in some windows keep only the best beam's number."""
         present, has_power, measured, level_db = self._parts(features)
         best = (level_db - _UNMEASURED_DB * (1 - measured)).argmax(-1, keepdim=True)
-        windows, frames = features.shape[:2]
-        level_db = level_db + 0.3 * self.beam_noise_db * torch.randn_like(level_db)
-        level_db = level_db + self.noise_db * torch.randn(windows, 1, 1)
-        kind = torch.rand(windows, 1, 1)
-        aim = best + 1.5 * torch.randn(windows, frames, 1)
-        near = (self.index - aim).abs() < 1 + 3 * torch.rand(windows, 1, 1)
-        measured = torch.where((kind < PARTIAL_SHARE) & (has_power > 0), measured * near, measured)
-        best_only = kind > 1 - BEST_ONLY_SHARE
-        measured = torch.where(best_only, (self.index == best) * present, measured)
+        level_db = level_db + 0.3 * self.beam_noise_db.cpu() * torch.randn_like(level_db)
+        level_db = level_db + self.noise_db * torch.randn(len(features), 1, 1)
+        best_only = torch.rand(len(features), 1, 1) < BEST_ONLY_SHARE
+        noisy = torch.cat([present, has_power * ~best_only, measured, level_db], -1)
+        return self.keeping(noisy, ~best_only | (torch.arange(self.num_beams) == best))
+
+    def keeping(self, features: Tensor, beams: Tensor) -> Tensor:
+        """The features had only the masked `beams` been measured."""
+        _, has_power, measured, level_db = self._parts(features)
+        measured = measured * beams
         present = measured.amax(-1, keepdim=True)
-        has_power = has_power * present * ~best_only
+        has_power = has_power * present
         return torch.cat([present, has_power, measured, level_db * measured * has_power], -1)
 
     def _parts(self, features: Tensor) -> tuple[Tensor, ...]:

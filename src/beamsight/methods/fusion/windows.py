@@ -25,10 +25,11 @@ class Windows:
     def num_tracks(self) -> int:
         return len(self._lengths)
 
-    def random(self, num_frames: int, max_length: int) -> Tensors:
-        """About `num_frames` frames. Many windows start where their track does, as at run time."""
+    def random(self, num_frames: int, max_length: int, num_batches: int = 1) -> Tensors:
+        """About `num_frames` a batch. Many windows start where their track does, as at run time."""
         length = min(max_length, int(self._lengths.float().quantile(0.75)))
-        tracks = torch.multinomial(self._lengths.float(), max(1, num_frames // length), True)
+        num_windows = num_batches * max(1, round(num_frames / length))
+        tracks = torch.multinomial(self._lengths.float(), num_windows, True)
         lengths = self._lengths[tracks]
         offsets = (torch.rand(len(tracks)) * (lengths + length // 2)).long() - length
         offsets = offsets.clamp(min=0)
