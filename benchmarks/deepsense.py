@@ -1,8 +1,8 @@
-"""Accuracy and training time of `fusion` on real DeepSense 6G recordings, at default settings.
+"""Accuracy, probing and training time of `fusion` on real DeepSense 6G recordings.
 
     python benchmarks/deepsense.py DATA_FOLDER [--seed N] [--only beams,folds,blockage]
 
-DATA_FOLDER holds scenario1.zip, scenario4.zip and so on. Prints a Markdown table.
+DATA_FOLDER holds scenario1.zip, scenario4.zip and so on. Prints Markdown tables.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import beamsight
 
 DRIVING = (1, 4, 5, 7, 9)
 METHODS = ("fusion", "hold", "knn")
+MODES = ({"probes": 4}, {"reliability": 0.95})
 
 
 def row(measure, cells, target=""):
@@ -43,7 +44,7 @@ def pooled(evaluations, table, metric, method="fusion"):
 
 
 def beams(folder, scratch, seed):
-    evaluations, sweep_only = [], []
+    evaluations, sweep_only, closed_loop = [], [], {}
     for number in DRIVING:
         recording = beamsight.load(folder / f"scenario{number}.zip")
         start_s = time.perf_counter()
@@ -53,6 +54,7 @@ def beams(folder, scratch, seed):
         evaluations.append(scores)
         sweep_only.append(beamsight.evaluate(model, recording, sensors="sweep"))
         name = f"Scenario {number}"
+        closed_loop[name] = [beamsight.evaluate(model, recording, **mode) for mode in MODES]
         show(f"{name}, top-1 %", scores, "beam", "top1", 100, 1)
         show(f"{name}, top-1 % without sweep", scores, "beam_without_sweep", "top1", 100, 1)
         show(f"{name}, power loss dB", scores, "beam", "power_loss_db")
@@ -84,6 +86,36 @@ def beams(folder, scratch, seed):
         row(f"**Mean of the five, {measure}**", map(form.format, means), target)
     held = pooled(sweep_only, "position", "within_radius95")
     row("**The five pooled, sweep alone, within radius**", [f"{held:.1%}", "", ""], "92% to 98%")
+    return [*closed_loop_table(closed_loop), "", *ahead_table(evaluations)]
+
+
+def closed_loop_table(evaluations):
+    """Loss in dB, share within 1 dB, and beams measured a frame."""
+    methods = list(next(iter(evaluations.values()))[0].tables["beam"].scores)
+    columns = [(0, method) for method in methods] + [(1, "fusion")]
+    metrics = ("power_loss_db", "within_1_db", "probes", "net_se_bps_per_hz")
+    values = {
+        name: [[both[mode].value("beam", m, method) for m in metrics] for mode, method in columns]
+        for name, both in evaluations.items()
+    }
+    values["Mean"] = np.mean(list(values.values()), axis=0)
+    yield f"| 4 probes: dB, within 1 dB, probes, net SE | {' | '.join(methods)} | reliability 0.95 |"
+    yield "|---" * (len(columns) + 1) + "|"
+    for name, cells in values.items():
+        yield f"| {name} | {' | '.join('{:.3f}, {:.1%}, {:.2f}, {:.2f}'.format(*c) for c in cells)} |"
+
+
+def ahead_table(evaluations):
+    methods = ("fusion", "constant velocity", "hold")
+    yield f"| Mean of the five | {' | '.join(methods)} |\n|---|---|---|---|"
+    for table, metric in (
+        ("beam_ahead", "power_loss_in_1_db"),
+        ("beam_ahead", "power_loss_in_5_db"),
+        ("position_ahead", "mean_in_1_m"),
+        ("position_ahead", "mean_in_5_m"),
+    ):
+        means = [np.mean([e.value(table, metric, name) for e in evaluations]) for name in methods]
+        yield f"| {metric} | {' | '.join(f'{mean:.2f}' for mean in means)} |"
 
 
 def folds(folder, scratch, seed):
@@ -125,9 +157,11 @@ def main():
     arguments = parser.parse_args()
     row("Real data", [f"`{name}`" for name in METHODS], "Target")
     row("---", ["---"] * len(METHODS), "---")
+    further_tables = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.only.split(","):
-            parts[name](arguments.folder, Path(scratch), arguments.seed)
+            further_tables += parts[name](arguments.folder, Path(scratch), arguments.seed) or []
+    print("", *further_tables, sep="\n")
 
 
 if __name__ == "__main__":

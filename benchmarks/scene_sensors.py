@@ -2,8 +2,8 @@
 
     python benchmarks/scene_sensors.py WORK_FOLDER [--data DATA_FOLDER] [--only PARTS] [--seeds N]
 
-The simulated streets (about 15 GB) and the comparisons stay in WORK_FOLDER and are reused.
-DATA_FOLDER holds scenario5.zip, for the part `real`. Prints a Markdown table.
+The simulated streets (about 15 GB) and the models stay in WORK_FOLDER and are reused, so delete
+the models after changing the code. DATA_FOLDER holds scenario5.zip, for the part `real`. Prints a Markdown table.
 """
 
 import argparse
@@ -18,7 +18,8 @@ import pandas as pd
 
 import beamsight
 from beamsight.formats.native import read_context
-from beamsight.recording.frame import SENSORS
+from beamsight.methods.registry import METHODS
+from beamsight.recording.frame import SCENE_SENSORS, SENSORS
 from beamsight.simulation.settings import SECOND_STREET
 
 DRIVES = 40
@@ -60,6 +61,10 @@ def against_paper(options, preset, second=False):
         row(f"{name}, {metric}", f"{values} against {theirs[metric]:.3f}: {ratio:.2f}", "0.5")
 
     model = ours[0].models["fusion"]
+    if preset == "busy":
+        clear = beamsight.evaluate(model, recording, by="blocked")
+        floor = f"{clear.value('beam_clear', 'se_loss_bps_per_hz'):.3f}"
+        row(f"{name}, SE loss on clear frames alone", floor)
     watched = f"validation_{metrics[0]}"
     own, other = model.history, ours[0].models[paper].history
     best = other.loc[other[watched].idxmin()]
@@ -77,10 +82,11 @@ def against_paper(options, preset, second=False):
             row(f"{name}, the same model with {case}: mean_m, p95_m", values)
 
 
-@cache
 def on_busy(work, *left_out):
     """With the test drives of the comparison, on which no setting was chosen."""
     folder = work / "-".join(["fusion-without", *left_out])
+    if folder.exists():
+        return beamsight.Model(folder)
     sensors = [name for name in SENSORS if name not in left_out]
     return beamsight.train(street(work, "busy"), folder, sensors=sensors, test_fraction=0.15)
 
@@ -128,6 +134,42 @@ def failures(options):
         row(f"`busy`, {sensor} failed against never trained: RMSE m; in radius", value, "1.25; 90%")
 
 
+def unsurveyed(options):
+    busy, sensors = street(options.work, "busy"), METHODS["beam-transformer"].sensors
+    blind = replace(busy, site=None)
+    model = beamsight.train(blind, options.work / "unsurveyed", sensors=sensors, test_fraction=0.15)
+    rmse_m = beamsight.evaluate(model, blind).value("position", "rmse_m")
+    row("`busy`, five sensors whose poses are found from the traffic: RMSE m", f"{rmse_m:.2f}")
+
+
+def recovery(options):
+    """Every scene sensor and GNSS fail for the middle fifth of each test drive."""
+    busy, model = street(options.work, "busy"), on_busy(options.work)
+    test = busy.select(np.isin(busy.drive, model.split.test))
+    phase = np.digitize(test.frame / test.frame.max(), [0.2, 0.4, 0.6, 0.8])
+    gone = {n: getattr(test, n) for n in SCENE_SENSORS}
+    gone = {n: replace(c, keys=np.where(phase == 2, None, c.keys)) for n, c in gone.items()}
+    failed = replace(test, gnss_deg=np.where(phase[:, None] == 2, np.nan, test.gnss_deg), **gone)
+    usual_m, radius_m = (beamsight.predict(model, each)["radius95_m"] for each in (test, failed))
+    ratios = (radius_m / usual_m).groupby(phase).median()[[2, 3, 4]]
+    name = "`busy`, radius against no failure: in 2 s with radio alone, the next 2 s, and the next"
+    row(name, ", ".join(f"{ratio:.2f}" for ratio in ratios))
+
+
+def adapted(options):
+    second, first = street(options.work, "busy", second=True), on_busy(options.work)
+    few, test = second.select(second.drive <= 4), second.select(second.drive > 30)
+    models = [first] + [
+        beamsight.train(few, options.work / name, test_fraction=0, start_from=start)
+        for name, start in (("from-nothing", None), ("adapted", first))
+    ]
+    scores = (beamsight.evaluate(model, test).value("position", "rmse_m") for model in models)
+    name = "Second street, RMSE m: the first's model; four drives alone; four drives with `--from`"
+    row(name, ", ".join(f"{rmse_m:.2f}" for rmse_m in scores))
+    flagged = (beamsight.predict(first, test)["status"] == "unfamiliar site").mean()
+    row("The same, rows that the first's model marks as an unfamiliar site", f"{flagged:.0%}")
+
+
 def real(options):
     copy = options.work / "masks-as-camera"
     shutil.rmtree(copy, ignore_errors=True)
@@ -161,6 +203,9 @@ PARTS = {
     "traffic": traffic,
     "no-gnss": no_gnss,
     "failures": failures,
+    "recovery": recovery,
+    "unsurveyed": unsurveyed,
+    "adapted": adapted,
     "real": real,
 }
 

@@ -4,6 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from beamsight.formats.native_writer import save_recording as save_recording
+    from beamsight.formats.own import from_table as from_table
+    from beamsight.formats.streams import Stream as Stream
+    from beamsight.geometry.arrays import CsiLayout as CsiLayout
+    from beamsight.geometry.arrays import PlanarArray as PlanarArray
     from beamsight.recording.frame import Frame as Frame
     from beamsight.recording.frame import Link as Link
     from beamsight.recording.recording import Recording as Recording
@@ -20,25 +25,32 @@ if TYPE_CHECKING:
     from beamsight.workflows.load import load as load
     from beamsight.workflows.predict import predict as predict
     from beamsight.workflows.train import train as train
+    from beamsight.workflows.view import view as view
 
 # Each name is imported on first use, so that a command loads only what it runs.
 _HOMES = {
     "BeamsightError": "support.errors",
+    "CsiLayout": "geometry.arrays",
     "Estimate": "runtime.tracker",
     "Frame": "recording.frame",
     "Link": "recording.frame",
     "Model": "runtime.model",
+    "PlanarArray": "geometry.arrays",
     "Recording": "recording.recording",
+    "Stream": "formats.streams",
     "Tracker": "runtime.tracker",
     "bench": "workflows.benchmark.bench",
     "compare": "workflows.comparison.compare",
     "demo": "workflows.demo",
-    "simulate": "simulation.run",
     "evaluate": "workflows.evaluate",
+    "from_table": "formats.own",
     "inspect": "workflows.inspect",
     "load": "workflows.load",
     "predict": "workflows.predict",
+    "save_recording": "formats.native_writer",
+    "simulate": "simulation.run",
     "train": "workflows.train",
+    "view": "workflows.view",
 }
 __all__ = list(_HOMES)
 

@@ -99,6 +99,23 @@ def test_predict(command, workspace):
         ("train data --out m --test-fraction 2", "test_fraction"),
         ("train data --out data/m", "lies in the data"),
         ("train data", "Missing option"),
+        ("predict model data --out p.csv --probes 0", "probes: Input should be greater"),
+        ("predict model data --out p.csv --probes 65", "has 64 beams"),
+        ("predict model data --out p.csv --probes 4 --reliability 0.9", "not both"),
+        ("evaluate model data --reliability 95", "reliability: Input should be less than 1"),
+        ("evaluate geometric data --probes 4", "has no"),
+        ("evaluate model data --by colour", "choose from"),
+        ("train data narrow --out m", "narrow: its num_beams differs"),
+        ("view model data --save v.rrd --drive 99", "has no drive 99"),
+        ("view model data --save data/v.rrd", "lies in the data"),
+        ("view model cut.zip --save v.rrd", "truncated or damaged zip"),
+        ("bench --rounds 0", "expected 1 or more"),
+        ("bench --data empty --json", "is empty"),
+        ("bench --model data", "not a model folder"),
+        ("compare cut.zip --out c --budget cpu", "truncated or damaged zip"),
+        ("compare data --out c --paper third", "paper"),
+        ("simulate --out s --preset rural", "rural"),
+        ("demo --out data", "not an earlier output"),
         ("fly", "No such command"),
     ],
 )
@@ -108,6 +125,19 @@ def test_bad_input_gets_one_line_and_writes_nothing(command, workspace, line, me
     assert (status != 0, printed, complaint.count("\n")) == (True, "", 1)
     assert message in complaint
     assert set(workspace.iterdir()) == before
+
+
+@pytest.mark.parametrize("damage", [lambda content: content[: len(content) // 2], lambda _: b""])
+@pytest.mark.parametrize(
+    "name",
+    ["model.json", "split.json", "step.onnx", "baselines.safetensors", "probing.safetensors"],
+)
+def test_a_damaged_model_gets_one_line(command, workspace, tmp_path, name, damage):
+    shutil.copytree(workspace / "model", model := tmp_path / "model")
+    (model / name).write_bytes(damage((model / name).read_bytes()))
+    status, _, complaint = command(f"evaluate {model} data --probes 3")
+    assert (status, complaint.count("\n")) == (1, 1)
+    assert name in complaint
 
 
 def test_only_training_loads_torch(workspace):

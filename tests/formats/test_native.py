@@ -239,7 +239,7 @@ def test_missing_and_damaged_files_cost_only_their_own_frames(saved, tmp_path):
         ({"format": "other"}, "format: Input should be"),
         ({"parts": []}, "parts: names none"),
         ({"parts": ["../../elsewhere"]}, "rows.csv: no such file"),
-        ({"num_beams": 1}, "num_beams is 1, but a row's best_beam is"),
+        ({"num_beams": 1}, "with num_beams 1: beam 2 is not within"),
         ({"csi_layout": None}, "has CSI but no csi_layout"),
     ],
 )
@@ -253,11 +253,11 @@ def test_a_bad_manifest_is_refused_with_the_cause(saved, changes, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("drive;frame;vehicle\n1;1;a\n", "has no column drive"),
+        ("drive frame vehicle\n1 1 a\n", "has no column drive"),
         ("drive,frame,vehicle\n", "has no rows"),
-        ("drive,frame,vehicle\n1,1,a\n1,1.5,a\n", "row 2: frame is not a whole number"),
+        ("drive,frame,vehicle\n1,1,a\n1,1.5,a\n", "row 2: frame '1.5' is not a whole"),
         ("drive,frame,vehicle\n1,1,a\n1,1,a\n", "row 2: repeats"),
-        ("drive,frame,vehicle,time_s\n1,1,a,noon\n", "time_s: .*noon"),
+        ("drive,frame,vehicle,time_s\n1,1,a,noon\n", "row 1: time_s 'noon' is not a number"),
         ("drive,frame,vehicle\n1,2,a\n1,1,a\n", "row 2: .* time order"),
     ],
 )
@@ -271,7 +271,7 @@ def test_a_misspelt_column_or_vehicle_does_not_pass_in_silence(saved):
     rows = saved / "inputs/0001/rows.csv"
     rows.write_bytes(rows.read_bytes().replace(b"time_s", b"Time").replace(b",007,", b",7,"))
     recording = load(saved)
-    assert recording.notes[-1] == "Columns that were not understood: Time."
+    assert recording.notes[-1] == "Columns that were not understood: time."
     assert (recording.problems[-1].kind, recording.problems[-1].count) == (
         "label that matches no row",
         2,

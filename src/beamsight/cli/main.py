@@ -11,7 +11,9 @@ from typer import Argument, Option
 import beamsight
 from beamsight.cli import printing
 from beamsight.cli.reading import with_read_options
+from beamsight.support.cluster import cluster
 from beamsight.support.errors import BeamsightError, one_line
+from beamsight.support.text import words
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -90,7 +92,7 @@ def inspect(
 @app.command()
 @with_read_options
 def train(
-    data: Data,
+    data: Annotated[list[Path], Argument(help="One recording or several: folders or zips.")],
     out: Annotated[Path, Option(metavar="MODEL", help="The folder to write.")],
     method: Annotated[str, Option(help=f"One of: {METHOD_NAMES}.")] = "fusion",
     sensors: Sensors = None,
@@ -122,7 +124,7 @@ def train(
         method=method,
         sensors=sensors,
         seed=seed,
-        test_drives=None if test_drives is None else test_drives.replace(",", " ").split(),
+        test_drives=None if test_drives is None else words(test_drives),
         test_fraction=test_fraction,
         published_split=published_split,
         random_frames=random_frames,
@@ -133,7 +135,8 @@ def train(
         settings=_settings(settings, antenna_height),
         **options,
     )
-    printing.print_model(model)
+    if not cluster().rank:
+        printing.print_model(model)
 
 
 @app.command()
@@ -150,7 +153,16 @@ def predict(
     **options: Any,
 ) -> None:
     """Write position, beams and blockage for every frame and vehicle."""
-    table = beamsight.predict(model, data, out, sensors=sensors, probes=probes, reliability=reliability, settings=_settings(settings, antenna_height), **options)
+    table = beamsight.predict(
+        model,
+        data,
+        out,
+        sensors=sensors,
+        probes=probes,
+        reliability=reliability,
+        settings=_settings(settings, antenna_height),
+        **options,
+    )
     printing.print_predictions(table, out)
 
 
@@ -186,7 +198,7 @@ def evaluate(
         reliability=reliability,
         by=by,
         report=report,
-        snr_sweep_db=snr_sweep.replace(",", " ").split(),
+        snr_sweep_db=words(snr_sweep),
         settings=_settings(settings, antenna_height),
         **options,
     )
@@ -262,6 +274,35 @@ def simulate(
 
 
 @app.command()
+@with_read_options
+def view(
+    model: Model,
+    data: Data,
+    save: Annotated[
+        Path | None, Option(metavar="FILE.rrd", help="Write the replay, and open no window.")
+    ] = None,
+    drive: Annotated[int | None, Option(help="By default the first that was held out.")] = None,
+    sensors: Sensors = None,
+    probes: Probes = None,
+    reliability: Reliability = None,
+    **options: Any,
+) -> None:
+    """Replay a drive in Rerun, with the sensors beside the model's answers."""
+    shown = beamsight.view(
+        model,
+        data,
+        save,
+        drive=drive,
+        sensors=sensors,
+        probes=probes,
+        reliability=reliability,
+        **options,
+    )
+    if save is not None:
+        print(f"Wrote drive {shown} to {save}.")
+
+
+@app.command()
 def bench(
     data: Annotated[
         Path | None, Option(help="Take the frames from this recording, and simulate none.")
@@ -286,6 +327,12 @@ def run() -> None:
     try:
         status = app(prog_name="beamsight", standalone_mode=False)
     except BeamsightError as error:
+        status = _refuse(one_line(error), 1)
+    except ModuleNotFoundError as error:
+        status = _refuse(f"this needs the package {error.name}, which is not installed", 1)
+    except MemoryError as error:
+        status = _refuse(f"out of memory: {one_line(error)}", 1)
+    except OSError as error:
         status = _refuse(one_line(error), 1)
     except typer.TyperException as error:
         status = _refuse(" ".join(error.format_message().split()), 2)

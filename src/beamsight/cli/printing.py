@@ -104,7 +104,9 @@ def print_comparison(comparison: Comparison) -> None:
 
 def print_benchmark(benchmark: Benchmark) -> None:
     console = _console()
-    console.print(f"{benchmark.frames} frames of {benchmark.data}; {benchmark.machine}, one thread.")
+    console.print(
+        f"{benchmark.frames} frames of {benchmark.data}; {benchmark.machine}, one thread."
+    )
     console.print("Milliseconds a frame: the median, and in brackets the 99th percentile.")
     for sensors, timings in groupby(benchmark.timings, lambda timing: timing.sensors):
         columns = [
@@ -136,8 +138,8 @@ def _print_grid(console: Console, cells: list[list[str]]) -> None:
     grid = Table(corner, box=box.SIMPLE_HEAD, show_edge=False, padding=0)
     for method in methods:
         grid.add_column(method, justify="right", no_wrap=True)
-    for heading, *cells in rows:
-        grid.add_row(heading, *(f" {text}" for text in cells))
+    for heading, *texts in rows:
+        grid.add_row(heading, *(f" {text}" for text in texts))
     unbounded = console.options.update_width(10_000)
     grid.width = console.measure(grid, options=unbounded).maximum
     console.print(grid, crop=False)

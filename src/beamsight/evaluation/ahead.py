@@ -12,7 +12,8 @@ TREND_FRAMES = 4
 SCORED_AHEAD = (1, 3, FRAMES_AHEAD)
 BASIS = (
     "Hold keeps the model's answer for frame t; constant velocity moves it on as it has moved over "
-    f"the last {TREND_FRAMES} frames. Frames whose horizon passes the end of the drive are not scored."
+    f"the last {TREND_FRAMES} frames. "
+    "Frames whose horizon passes the end of the drive are not scored."
 )
 
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from beamsight.evaluation.tables import Scorer, ScoreTable, Sensors
 from beamsight.support.errors import BeamsightError
+from beamsight.support.text import words
 
 BREAKDOWNS = ("blocked", "light", "range", "sensor")
 RANGE_EDGES_M = (0, 20, 40, 60, 80, np.inf)
 
 
 def checked_breakdowns(by: str | Iterable[str]) -> list[str]:
-    names = by.replace(",", " ").split() if isinstance(by, str) else list(by)
+    names = words(by)
     if unknown := [name for name in names if name not in BREAKDOWNS]:
         raise BeamsightError(f"--by {unknown[0]}: choose from {', '.join(BREAKDOWNS)}")
     return names

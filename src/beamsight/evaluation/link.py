@@ -55,7 +55,9 @@ class LinkScorer(Scorer):
         return self.scored(f"Beam in closed loop, {self._probing}", sensors, basis, rows, measured)
 
     def tables(self, sensors: Sensors) -> dict[str, ScoreTable]:
-        tables = {task.__name__: task(sensors) for task in (self.beam, self.position, self.blockage)}
+        tables = {
+            task.__name__: task(sensors) for task in (self.beam, self.position, self.blockage)
+        }
         return {name: table for name, table in tables.items() if table}
 
     def curves(self, sensors: Sensors) -> dict[str, np.ndarray]:
@@ -93,7 +95,9 @@ class LinkScorer(Scorer):
 
     def _metrics(self, service: Service, rows: np.ndarray) -> dict[str, metrics.Metric]:
         beam, num_probes, power_db = (x[rows] for x in (*service, self._label_db))
-        measured = metrics.power_metrics(beam, power_db, None) | {"probes": metrics.mean(num_probes)}
+        measured = metrics.power_metrics(beam, power_db, None) | {
+            "probes": metrics.mean(num_probes)
+        }
         if self.card.noise_db is not None:
             snr_db = peak_db(power_db) - served_loss_db(beam, power_db) - self.card.noise_db
             busy = num_probes * PROBE_S / (self.recording.usual_step_s or NOMINAL_FRAME_S)

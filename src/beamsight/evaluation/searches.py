@@ -37,7 +37,7 @@ def hill_climbing(power_db: np.ndarray, budget: float) -> np.ndarray:
         # An even budget's spare beam goes the way of the last move, or else to each side in turn.
         lean = 0.25 * np.sign(found - best) if found != best and frame > 1 else -lean
         best = int(found) if found >= 0 else best
-        probed[frame] = _around(best + lean, math.ceil(budget), probed.shape[1])
+        probed[frame] = _around(best + lean, math.ceil(budget), power_db.shape[1])
     return probed
 
 

@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from beamsight.formats.beams import beam_indices, in_db
 from beamsight.formats.decoders import present_files, scene_column
 from beamsight.formats.deepsense_index import read_index
 from beamsight.formats.options import ReadOptions
 from beamsight.formats.source import Source
-from beamsight.geometry.geodesy import is_fix, local_from_geodetic
+from beamsight.geometry.geodesy import is_fix, local_from_geodetic, without_height
 from beamsight.recording.frame import SCENE_SENSORS
 from beamsight.recording.problem import Problem
 from beamsight.recording.recording import NO_BEAM, Recording, best_beams
 from beamsight.support.errors import BeamsightError
+from beamsight.support.limits import TooLargeError
 from beamsight.support.progress import with_progress
 
 CODEBOOK_SIZE = 64
@@ -43,7 +45,7 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
         columns[sensor] for sensor in SCENE_SENSORS
     ):
         raise BeamsightError(f"{source.describe(index.name)}: none of the files it names is there")
-    return Recording(
+    recording = Recording(
         name=source.describe(),
         path=source.path,
         frame=table["frame"].to_numpy(np.int64),
@@ -55,6 +57,12 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
         notes=index.notes,
         **columns,
     )
+    time_s = recording.time_s
+    if not index.is_numbered and time_s is not None and (time_s < recording.previous(time_s)).any():
+        raise BeamsightError(
+            f"{source.describe(index.name)}: has no index column, and is not in time order"
+        )
+    return recording
 
 
 class _Files:
@@ -84,6 +92,8 @@ class _Files:
         for name in with_progress(distinct, f"Reading {role}", len(distinct)):
             try:
                 values[name] = self.source.decode(name, lambda text: _parse_numbers(text, length))
+            except TooLargeError:
+                raise
             except BeamsightError as error:
                 damaged.append(str(error))
         if not values:
@@ -107,7 +117,8 @@ class _Files:
 
 
 def _parse_numbers(content: bytes, length: int | None) -> list[float]:
-    numbers = [float(word) for word in content.decode("utf-8-sig").split()]
+    text = content.decode("utf-8-sig")
+    numbers = [float(word) for word in (text if "." in text else text.replace(",", ".")).split()]
     if not numbers or length not in (None, len(numbers)):
         raise ValueError(f"holds {len(numbers)} numbers" + (f", not {length}" if length else ""))
     return numbers
@@ -117,15 +128,10 @@ def _beams(files: _Files, where: str) -> dict[str, Any]:
     power = files.numbers("sweep", length=None)
     num_beams = CODEBOOK_SIZE if power is None else power.shape[1]
     label = files.table.get("beam", pd.Series(np.nan, files.table.index)).to_numpy(float)
-    outside = label[(label < 1) | (label > num_beams)]
-    if len(outside):
-        raise BeamsightError(f"{where}: beam {outside[0]:.0f} is not within 1 to {num_beams}")
-    best_beam = np.where(np.isnan(label), NO_BEAM, label - 1).astype(np.int64)
-    if power is None:
+    power_db = None if power is None else in_db(power, where)
+    best_beam = beam_indices(label, power_db, num_beams, where)
+    if power_db is None:
         return {"best_beam": best_beam, "num_beams": num_beams} if np.isfinite(label).any() else {}
-    if (power < 0).sum() > (power > 0).sum():
-        raise BeamsightError(f"{where}: its sweeps are negative, but must be linear powers, not dB")
-    power_db = 10 * np.log10(np.where(np.isfinite(power) & (power > 0), power, np.nan))
     strongest = best_beams(power_db)
     # The released label of a sweep that holds NaN is the NaN's position, so the sweep decides.
     labelled_db = np.take_along_axis(power_db, best_beam[:, None], axis=1)[:, 0]
@@ -162,7 +168,7 @@ def _positions(files: _Files) -> dict[str, Any]:
     if "block" in files.table:  # A window is scored on its last frame alone.
         reference_m[files.table["drive"].duplicated(keep="last").to_numpy()] = np.nan
     if np.isfinite(reference_m).any():
-        columns["position_m"] = np.pad(reference_m, ((0, 0), (0, 1)), constant_values=np.nan)
+        columns["position_m"] = without_height(reference_m)
         columns["position_reference"] = "gnss" if corrected_deg is None else "corrected track"
     return columns
 

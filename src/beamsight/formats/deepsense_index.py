@@ -1,6 +1,5 @@
 """DeepSense's index CSVs, in all their layouts, as one table with a row a frame."""
 
-import io
 import posixpath
 import re
 from dataclasses import dataclass
@@ -8,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from beamsight.formats.source import Source, resolve
+from beamsight.formats.source import Source
+from beamsight.formats.tables import numbers_in, parse_table, whole_numbers_in
 from beamsight.recording.blocks import contiguous_blocks
 from beamsight.support.errors import BeamsightError
 
@@ -45,6 +45,8 @@ class Index:
     table: pd.DataFrame
     """`frame` and `drive`; perhaps `block` and `part`; and the roles named in the tables above."""
     notes: tuple[str, ...]
+    is_numbered: bool
+    """If not, frames are taken in the order of the rows."""
 
 
 def read_index(source: Source, candidates: list[str]) -> Index:
@@ -66,7 +68,7 @@ def read_index(source: Source, candidates: list[str]) -> Index:
             "No drive numbers: each row of the index is a drive of its own, with no history "
             f"before it, and {table['block'].nunique()} contiguous blocks are held out whole."
         )
-    return Index(names[0], table, tuple(notes))
+    return Index(names[0], table, tuple(notes), "frame" in rows)
 
 
 def _task_part(name: str) -> str | None:
@@ -80,7 +82,7 @@ def _choose(source: Source, candidates: list[str]) -> list[str]:
     if not usable:
         raise BeamsightError(
             f"{source.describe(candidates[0])}: not a DeepSense index: it has no column such as "
-            "unit1_pwr_60ghz or unit2_loc"
+            "unit1_pwr_60ghz or unit2_loc, or is not saved as UTF-8"
         )
     # A task download also holds an unlabelled challenge set, which is read only when named.
     labelled = [name for name in usable if not name.lower().endswith("_challenge.csv")] or usable
@@ -99,54 +101,43 @@ def _choose(source: Source, candidates: list[str]) -> list[str]:
 
 
 def _is_index(source: Source, name: str) -> bool:
-    header = source.decode(name, lambda content: _parse(content, nrows=0))
+    header = source.decode(name, lambda content: _parse(content, rows=0))
     return any(_role(column).split("#")[0] in FILE_COLUMNS.values() for column in header.columns)
 
 
-def _parse(content: bytes, nrows: int | None = None) -> pd.DataFrame:
+def _parse(content: bytes, rows: int | None = None) -> pd.DataFrame:
     # Free text in the GNSS telemetry columns is never used, so its encoding does not matter.
-    return pd.read_csv(
-        io.BytesIO(content),
-        # Spreadsheets save with semicolons where the comma is the decimal mark.
-        sep=chr(max(b",;\t", key=content.partition(b"\n")[0].count)),
-        dtype=str,
-        nrows=nrows,
-        skipinitialspace=True,
-        encoding_errors="replace",
-    )
+    return parse_table(content.decode("utf-8-sig", "replace"), lambda name: bool(_role(name)), rows)
 
 
 def _role(column: str) -> str:
     """ "gnss" for unit2_loc, "gnss#2" for its second frame in a window, "" for an unused column."""
-    base, step = re.fullmatch(r"(.*?)(?:_(\d+))?", column.strip().lower(), re.DOTALL).groups()  # type: ignore[union-attr]
+    base, step = re.fullmatch(r"(.*?)(?:_(\d+))?", column, re.DOTALL).groups()  # type: ignore[union-attr]
     role = (FILE_COLUMNS | VALUE_COLUMNS).get(base, "")
     return f"{role}#{step}" if role and step else role
 
 
 def _read_csv(source: Source, name: str) -> pd.DataFrame:
-    rows = source.decode(name, _parse).rename(columns=_role).dropna(how="all")
-    rows = rows.loc[:, (rows.columns != "") & ~rows.columns.duplicated()]
-    if rows.empty:
-        raise BeamsightError(f"{source.describe(name)}: has no rows")
-    folder = posixpath.dirname(name)
+    rows, folder = source.decode(name, _with_numbers), posixpath.dirname(name)
     for column in rows.columns:
-        role = column.split("#")[0]
-        if role in FILE_COLUMNS.values():
-            rows[column] = rows[column].map(lambda path: resolve(folder, path), na_action="ignore")
-        elif role != "time":
-            rows[column] = _whole_numbers(rows[column], role, source.describe(name))
+        if column.split("#")[0] in FILE_COLUMNS.values():
+            written = rows[column].dropna().unique()
+            rows[column] = rows[column].map({cell: source.locate(folder, cell) for cell in written})
     return rows
 
 
-def _whole_numbers(cells: pd.Series, role: str, where: str) -> pd.Series:
-    numbers = pd.to_numeric(cells, errors="coerce").astype(float)
-    wrong = ~(numbers % 1 == 0) | (numbers.abs() > 2**53)
-    if role not in ("frame", "drive"):  # A label may be left empty.
-        wrong &= cells.notna()
-    if wrong.any():
-        line, cell = wrong.idxmax(), cells.fillna("")[wrong].iloc[0]
-        raise BeamsightError(f"{where}: row {line + 1}: {role} {cell!r} is not a whole number")  # type: ignore[operator]
-    return numbers
+def _with_numbers(content: bytes) -> pd.DataFrame:
+    rows = _parse(content).rename(columns=_role)
+    rows = rows.loc[:, (rows.columns != "") & ~rows.columns.duplicated()].dropna(how="all")
+    if rows.empty:
+        raise ValueError("has no rows")
+    for column in rows.columns:
+        role = column.split("#")[0]
+        if role in ("frame", "drive"):
+            rows[column] = whole_numbers_in(rows, column)
+        elif role in ("beam", "later blockage"):  # A label may be left empty.
+            rows[column] = numbers_in(rows, column)
+    return rows
 
 
 def _window_length(rows: pd.DataFrame) -> int:

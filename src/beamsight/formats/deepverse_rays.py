@@ -1,11 +1,10 @@
 """One DeepVerse ray file: where each user is, and the paths between it and the base station."""
 
-import io
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.io import loadmat
 
+from beamsight.formats.decoders import decode_mat
 from beamsight.formats.deepverse_config import RadioConfig
 from beamsight.geometry.arrays import direction_from_angles
 from beamsight.geometry.channel import Paths
@@ -22,19 +21,6 @@ class RayFile(NamedTuple):
     users: list[User]
     station_m: np.ndarray | None
     """(3,) the base station's location, which older scenarios keep in another file."""
-
-
-def decode_mat(content: bytes, *required: str, **options: Any) -> dict[str, Any]:
-    """The variables of a MATLAB file, which must include those `required`."""
-    try:
-        variables = loadmat(io.BytesIO(content), **options)  # type: ignore[arg-type]
-    except Exception as error:  # SciPy raises every kind on damaged bytes.
-        raise ValueError(
-            f"expected a MATLAB file (up to v7) holding {' and '.join(required)}: {error}"
-        ) from error
-    if missing := [name for name in required if name not in variables]:
-        raise ValueError(f"expected the variable {missing[0]}")
-    return variables
 
 
 def decode_rays(content: bytes, config: RadioConfig) -> RayFile:

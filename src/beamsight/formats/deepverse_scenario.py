@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from beamsight.formats.decoders import DECODERS
-from beamsight.formats.deepverse_rays import decode_mat
+from beamsight.formats.decoders import DECODERS, decode_mat
 from beamsight.formats.source import Source, resolve
 from beamsight.support.errors import BeamsightError
 

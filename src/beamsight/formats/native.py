@@ -1,9 +1,9 @@
 """beamsight's own format: plain tables, and a file for each measurement."""
 
-import io
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,15 +12,19 @@ import numpy as np
 import pandas as pd
 
 from beamsight.formats import native_manifest as spec
-from beamsight.formats.decoders import present_files, scene_column
+from beamsight.formats.beams import labelled_beams
+from beamsight.formats.decoders import decode_npy, present_files, scene_column
 from beamsight.formats.options import ReadOptions
 from beamsight.formats.source import Source, open_source, resolve
+from beamsight.formats.tables import numbers_in, parse_table, whole_numbers_in
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.recording.frame import SCENE_SENSORS
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.problem import Problem
-from beamsight.recording.recording import NO_BEAM, SIMULATED_NOTE, Recording, best_beams
+from beamsight.recording.recording import SIMULATED_NOTE, Recording
 from beamsight.support.errors import BeamsightError
+from beamsight.support.limits import BEAMS, TooLargeError
+from beamsight.support.text import from_cell
 
 if TYPE_CHECKING:
     from beamsight.formats.site import Site
@@ -28,8 +32,7 @@ if TYPE_CHECKING:
 _WHOLE_COLUMNS = ["drive", "frame", "block"]
 _LABEL_COLUMNS = [name for names in spec.LABEL_COLUMNS.values() for name in names]
 _REAL_COLUMNS = [
-    *_LABEL_COLUMNS,
-    *(name for names in spec.INPUT_COLUMNS.values() for name in names),
+    *spec.REAL_COLUMNS,
     *("best_beam", "night", "heading_deg", "speed_mps", "length_m", "width_m", "height_m"),
 ]
 _KNOWN_COLUMNS = {*_WHOLE_COLUMNS, *_REAL_COLUMNS, *spec.FILE_SENSORS, "vehicle", "published_split"}
@@ -58,7 +61,7 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
     parts = {part: folder.rows(part) for part in manifest.parts}
     table = pd.concat(parts.values(), ignore_index=True)
     columns = {
-        **_real_columns(table),
+        **real_columns(table),
         **folder.beams(parts, table),
         **folder.measurements(table),
     }
@@ -69,8 +72,7 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
     if "published_split" in table:
         columns["published_split"] = table["published_split"].fillna("").to_numpy(str)
     notes = (SIMULATED_NOTE,) * manifest.simulated + manifest.notes
-    if unknown := [column for column in table.columns if column not in _KNOWN_COLUMNS]:
-        notes += (f"Columns that were not understood: {', '.join(unknown)}.",)
+    notes += unknown_columns(table, _KNOWN_COLUMNS)
     return Recording(
         name=source.describe(),
         path=source.path,
@@ -133,16 +135,16 @@ class _Folder:
         rows = rows.drop(columns=_LABEL_COLUMNS, errors="ignore")
         if rows.empty:
             raise BeamsightError(f"{self.source.describe(name)}: has no rows")
-        # Sweeps are matched to rows by their order, so a table that was sorted must not pass.
         if (back := rows["frame"] < rows.groupby("drive")["frame"].cummax()).any():
-            raise BeamsightError(
-                f"{self.source.describe(name)}: row {rows.index[back][0] + 1}: "
-                "a drive's frames must be in time order"
-            )
+            if self.source.has(self.name(spec.SWEEPS, part)):
+                raise BeamsightError(
+                    f"{self.source.describe(name)}: row {rows.index[back][0] + 1}: a drive's "
+                    "frames must be in time order, since sweeps are matched to rows by their order"
+                )
+            rows = rows.sort_values(["drive", "frame"], kind="stable")
         for sensor in rows.columns.intersection(list(spec.FILE_SENSORS)):
-            rows[sensor] = rows[sensor].map(
-                lambda cell: resolve(posixpath.dirname(name), cell), na_action="ignore"
-            )
+            locate = partial(self.source.locate, posixpath.dirname(name))
+            rows[sensor] = rows[sensor].map({c: locate(c) for c in rows[sensor].dropna().unique()})
         if not self.source.has(labels_name):
             return rows
         labels = self.source.decode(labels_name, _parse_table)
@@ -159,24 +161,20 @@ class _Folder:
         num_beams = self.manifest.num_beams
         if "best_beam" not in table:
             return {"num_beams": num_beams}
-        label = table["best_beam"].dropna()
-        if len(outside := label[~label.isin(range(1, num_beams + 1))]):
-            raise BeamsightError(
-                f"{self.source.describe(self.index)}: num_beams is {num_beams}, "
-                f"but a row's best_beam is {outside.iloc[0]:g}"
-            )
-        names = {part: self.name(spec.SWEEPS, part) for part in parts}
-        best_beam = (table["best_beam"] - 1).fillna(NO_BEAM).to_numpy(np.int64)
-        if not any(map(self.source.has, names.values())):
-            return {"num_beams": num_beams, "best_beam": best_beam}
-        power_db = np.concatenate([self._sweeps(names[p], rows) for p, rows in parts.items()])
-        best_beam = np.where(best_beam == NO_BEAM, best_beams(power_db), best_beam)
+        where = f"{self.source.describe(self.index)}, with num_beams {num_beams}"
+        BEAMS.check(num_beams, where)
+        names, power_db = {part: self.name(spec.SWEEPS, part) for part in parts}, None
+        if any(map(self.source.has, names.values())):
+            power_db = np.concatenate([self._sweeps(names[p], rows) for p, rows in parts.items()])
+        best_beam = labelled_beams(table["best_beam"].to_numpy(float), power_db, num_beams, where)
         return {"num_beams": num_beams, "best_beam": best_beam, "power_db": power_db}
 
     def _sweeps(self, name: str, rows: pd.DataFrame) -> np.ndarray:
         shape = (len(rows), self.manifest.num_beams)
         try:
             return self.source.decode(name, lambda content: _parse_array(content, shape, "f"))
+        except TooLargeError:
+            raise
         except BeamsightError as error:
             kind = "damaged file" if self.source.has(name) else "missing file"
             if "best_beam" in rows:  # Otherwise the part never had sweeps.
@@ -212,41 +210,38 @@ class _Folder:
 
 
 def _parse_table(content: bytes) -> pd.DataFrame:
-    # Read as text, in which only an empty cell is missing: a vehicle may be called "NA" or "007".
-    table = pd.read_csv(
-        io.BytesIO(content), dtype=str, keep_default_na=False, na_values=[""], skipinitialspace=True
-    )
-    table = table.rename(columns=str.strip).dropna(how="all")
+    table = parse_table(content.decode("utf-8-sig"), _KNOWN_COLUMNS.__contains__)
     if absent := [column for column in spec.KEY_COLUMNS if column not in table]:
-        raise ValueError(f"has no column {absent[0]}; its first line must name them, with commas")
+        raise ValueError(f"has no column {absent[0]}")
     for column in table.columns.intersection(_WHOLE_COLUMNS):
-        whole = table[column].fillna("").str.fullmatch(r"-?\d{1,19}\s*")
-        if not whole.all():
-            raise ValueError(f"row {table.index[~whole][0] + 1}: {column} is not a whole number")
-        table[column] = table[column].astype(np.int64)
+        table[column] = whole_numbers_in(table, column)
     for column in table.columns.intersection(_REAL_COLUMNS):
-        try:
-            table[column] = table[column].astype(float).replace([np.inf, -np.inf], np.nan)
-        except ValueError as error:
-            raise ValueError(f"{column}: {error}") from error
-    table["vehicle"] = table["vehicle"].fillna("")
+        table[column] = numbers_in(table, column).replace([np.inf, -np.inf], np.nan)
+    table["vehicle"] = table["vehicle"].fillna("").map(from_cell)
     if (twice := table.duplicated(spec.KEY_COLUMNS)).any():
         raise ValueError(f"row {table.index[twice][0] + 1}: repeats a drive, frame and vehicle")
     return table
 
 
 def _parse_array(content: bytes, shape: tuple[int, int], kind: str) -> np.ndarray:
-    array = np.load(io.BytesIO(content), allow_pickle=False)
+    array = decode_npy(content)
     if array.shape != shape or array.dtype.kind != kind:
         numbers = "complex" if kind == "c" else "floating-point"
         raise ValueError(f"holds {array.dtype} of shape {array.shape}, not {numbers} of {shape}")
     return array
 
 
-def _real_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:
+def unknown_columns(table: pd.DataFrame, known: Collection[str]) -> tuple[str, ...]:
+    """A note that lists them, if there are any."""
+    unknown = [column for column in table.columns if column not in known]
+    return (f"Columns that were not understood: {', '.join(unknown)}.",) * bool(unknown)
+
+
+def real_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Those of `Recording`'s columns of real numbers that the table has."""
     columns = {}
     for field, names in (spec.INPUT_COLUMNS | spec.LABEL_COLUMNS).items():
         if names[0] in table:
-            values = table.reindex(columns=names).to_numpy(float, copy=True)
+            values = table.reindex(columns=names).to_numpy(float, copy=True, na_value=np.nan)
             columns[field] = values if len(names) > 1 else values[:, 0]
     return columns

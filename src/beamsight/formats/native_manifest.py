@@ -31,6 +31,7 @@ INPUT_COLUMNS = {
 }
 """For each of `Recording`'s columns of real numbers, its columns in the table."""
 LABEL_COLUMNS = {"position_m": ["east_m", "north_m", "up_m"], "blocked": ["blocked"]}
+REAL_COLUMNS = [name for names in (INPUT_COLUMNS | LABEL_COLUMNS).values() for name in names]
 FILE_SENSORS = ("csi", "camera", "boxes", "lidar", "radar")
 
 

@@ -17,6 +17,7 @@ from beamsight.recording.problem import Problem
 from beamsight.recording.recording import NO_BEAM, SIMULATED_NOTE, Recording
 from beamsight.support.errors import BeamsightError
 from beamsight.support.outputs import replacing_folder
+from beamsight.support.text import as_cell
 
 Encoder = Callable[[np.ndarray], bytes]
 ImageFormat = Literal["png", "jpg"]
@@ -213,4 +214,6 @@ def _table(recording: Recording, columns: dict[str, list[str]]) -> pd.DataFrame:
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """The same bytes on every system."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    if "vehicle" in table:
+        table = table.assign(vehicle=table["vehicle"].astype(str).map(as_cell))
     table.to_csv(path, index=False, lineterminator="\n")

@@ -9,6 +9,7 @@ from pydantic import PositiveInt
 
 from beamsight.recording.impairments import Impairments
 from beamsight.support.errors import BeamsightError
+from beamsight.support.limits import BAND
 from beamsight.support.settings import Settings
 
 
@@ -50,6 +51,7 @@ def parse_array(text: str) -> tuple[int, int]:
 
 def parse_subcarriers(text: str, num_subcarriers: int) -> tuple[int, ...]:
     """Unlike a Python slice, one that passes the end of the band is refused and not cut short."""
+    BAND.check(num_subcarriers, "the band")
     compact = "".join(text.split())
     chosen: range | list[int]
     if match := re.fullmatch(r"(\d*):(\d*)(?::([1-9]\d*)?)?", compact):

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
@@ -9,9 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from beamsight.support.errors import BeamsightError, one_line
+from beamsight.support.limits import FILE_BYTES, SMALL_ZIP_BYTES, ZIP_EXPANSION, TooLargeError
 
 Decoded = TypeVar("Decoded")
 Listing = dict[str, bool]
@@ -19,6 +21,8 @@ Listing = dict[str, bool]
 
 SEARCH_DEPTH = 4
 """How many folders may wrap a download."""
+LITTER = ("._", ".DS_Store", "__MACOSX", "Thumbs.db", "~$")
+"""What macOS, Windows and an open spreadsheet leave among the files."""
 
 
 class Source(ABC):
@@ -28,13 +32,15 @@ class Source(ABC):
         self.path = path
         self.named = named
         """The file or folder inside `path` that the user named, if any."""
+        self._by_case: dict[str, dict[str, str]] = {}
 
     @abstractmethod
     def listing(self, folder: str) -> Listing:
         """Empty for a folder that does not exist."""
 
     @abstractmethod
-    def _read(self, name: str) -> bytes: ...
+    def _open(self, name: str) -> tuple[IO[bytes], int]:
+        """The file and its size."""
 
     def describe(self, name: str | None = None) -> str:
         """A file, or DATA itself, as a message names it."""
@@ -44,11 +50,38 @@ class Source(ABC):
         folder, _, leaf = name.rpartition("/")
         return self.listing(folder).get(leaf) is False
 
+    def locate(self, folder: str, written: str) -> str:
+        """The file that an index in `folder` means by `written`, whichever system wrote that.
+
+        Letter case may differ, and of a path from another machine the end that lies here counts.
+        """
+        name = resolve(folder, written)
+        if self.has(name):
+            return name
+        meanings = [name]
+        if re.match(r"\s*([A-Za-z]:)?[\\/]", written):
+            parts = re.split(r"[\\/]+", written.strip())
+            meanings = [resolve(folder, "/".join(parts[n:])) for n in range(1, len(parts))]
+        return next(filter(self.has, map(self._spelt_as_here, meanings)), name)
+
+    def _spelt_as_here(self, name: str) -> str:
+        here = ""
+        for leaf in name.split("/"):
+            if leaf not in self.listing(here):
+                if here not in self._by_case:
+                    self._by_case[here] = {each.casefold(): each for each in self.listing(here)}
+                leaf = self._by_case[here].get(leaf.casefold(), leaf)
+            here = posixpath.join(here, leaf)
+        return here
+
     def read(self, name: str) -> bytes:
         if not self.has(name):
             raise BeamsightError(f"{self.describe(name)}: no such file")
         try:
-            return self._read(name)
+            file, size = self._open(name)
+            with file:
+                FILE_BYTES.check(size, self.describe(name))
+                return file.read(size)  # No further, whatever a zip's member really holds.
         except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             raise BeamsightError(f"{self.describe(name)}: {one_line(error)}") from error
 
@@ -57,6 +90,8 @@ class Source(ABC):
         content = self.read(name)
         try:
             return decoder(content)
+        except TooLargeError as error:
+            raise TooLargeError(f"{self.describe(name)}: {error}") from error
         except Exception as error:  # Decoding libraries raise every kind on damaged bytes.
             raise BeamsightError(f"{self.describe(name)}: {one_line(error)}") from error
 
@@ -70,7 +105,7 @@ class Source(ABC):
                 (posixpath.join(folder, leaf), leaf.lower(), is_folder)
                 for folder in folders
                 for leaf, is_folder in self.listing(folder).items()
-                if not leaf.startswith((".", "__MACOSX"))
+                if not leaf.startswith(".")
             ]
             found = [name for name, leaf, deep in entries if not deep and fnmatch(leaf, pattern)]
             if found:
@@ -83,21 +118,41 @@ class FolderSource(Source):
     def __init__(self, path: Path, named: str = "") -> None:
         super().__init__(path, named)
         self._listings: dict[str, Listing] = {}
+        self._links: set[str] = set()
 
     def listing(self, folder: str) -> Listing:
         if folder not in self._listings:
             parent, _, leaf = folder.rpartition("/")
-            entries: Listing = {}
-            if not folder or (not folder.startswith("/") and self.listing(parent).get(leaf)):
-                try:
-                    entries = {e.name: e.is_dir() for e in os.scandir(self.path / folder)}
-                except OSError as error:
-                    raise BeamsightError(f"{self.describe(folder)}: {error.strerror}") from error
-            self._listings[folder] = entries
+            is_there = not folder or (not folder.startswith("/") and self.listing(parent).get(leaf))
+            self._listings[folder] = self._scan(folder) if is_there else {}
         return self._listings[folder]
 
-    def _read(self, name: str) -> bytes:
-        return (self.path / name).read_bytes()
+    def has(self, name: str) -> bool:
+        if found := super().has(name):
+            self._refuse_way_out(name)
+        return found
+
+    def _scan(self, folder: str) -> Listing:
+        self._refuse_way_out(folder)
+        try:
+            entries = [e for e in os.scandir(self.path / folder) if not e.name.startswith(LITTER)]
+            self._links.update(posixpath.join(folder, e.name) for e in entries if e.is_symlink())
+            return {e.name: e.is_dir() for e in entries if e.is_dir() or e.is_file()}
+        except OSError as error:
+            raise BeamsightError(f"{self.describe(folder)}: {error.strerror}") from error
+
+    def _refuse_way_out(self, name: str) -> None:
+        if name in self._links and not (self.path / name).resolve().is_relative_to(
+            self.path.resolve()
+        ):
+            raise BeamsightError(
+                f"{self.describe(name)}: is a link that leads outside the data; "
+                "put what it points to in its place"
+            )
+
+    def _open(self, name: str) -> tuple[IO[bytes], int]:
+        file = (self.path / name).open("rb")
+        return file, os.fstat(file.fileno()).st_size
 
 
 class ZipSource(Source):
@@ -105,24 +160,32 @@ class ZipSource(Source):
         super().__init__(path, named)
         try:
             self._archive = zipfile.ZipFile(path)
-        except (OSError, zipfile.BadZipFile) as error:
+        except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile) as error:
             raise BeamsightError(f"{path}: truncated or damaged zip ({one_line(error)})") from error
+        members = self._archive.infolist()
+        if (unpacked := sum(member.file_size for member in members)) > SMALL_ZIP_BYTES:
+            ZIP_EXPANSION.check(unpacked / path.stat().st_size, str(path))
+        # Python cannot stop the other packings at a member's stated size.
+        if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+            raise BeamsightError(f"{path}: is not packed with Deflate; unpack it first")
+        self._members: dict[str, zipfile.ZipInfo] = {}
         self._listings: dict[str, Listing] = defaultdict(dict)
-        for name in self._archive.namelist():
-            is_folder = name.endswith("/")
-            name = name.rstrip("/")
-            while name:
-                name, _, leaf = name.rpartition("/")
-                if leaf in self._listings[name]:
-                    break
-                self._listings[name][leaf] = is_folder
-                is_folder = True
+        for member in members:
+            *folders, leaf = member.filename.replace("\\", "/").split("/")
+            folders = [folder for folder in folders if folder not in ("", ".")]
+            if ".." in folders or any(part.startswith(LITTER) for part in (*folders, leaf)):
+                continue
+            for depth, folder in enumerate(folders):
+                self._listings["/".join(folders[:depth])][folder] = True
+            if leaf:
+                self._listings["/".join(folders)][leaf] = False
+                self._members["/".join([*folders, leaf])] = member
 
     def listing(self, folder: str) -> Listing:
         return self._listings.get(folder, {})
 
-    def _read(self, name: str) -> bytes:
-        return self._archive.read(name)
+    def _open(self, name: str) -> tuple[IO[bytes], int]:
+        return self._archive.open(self._members[name]), self._members[name].file_size
 
 
 def open_source(path: Path) -> Source:

@@ -2,11 +2,13 @@
 
 import math
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from beamsight.support.errors import BeamsightError
+from beamsight.support.limits import BAND, CSI_VALUES
 from beamsight.support.settings import Settings
 
 SPEED_OF_LIGHT_M_S = 299_792_458.0
@@ -69,6 +71,12 @@ class CsiLayout(Settings):
     """The measured ones, counted from 0 at the carrier."""
     array_height_m: float | None = None
     """Above the road, where known. With it, a path's elevation tells how far it has come."""
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        BAND.check(max(self.num_subcarriers, *map(abs, self.subcarriers)), "the band")
+        CSI_VALUES.check(math.prod(self.shape), "the CSI")
+        return self
 
     @property
     def shape(self) -> tuple[int, int]:

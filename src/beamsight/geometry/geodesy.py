@@ -3,7 +3,8 @@
 import numpy as np
 import pymap3d
 
-
+MAX_RANGE_M = 5000.0
+"""No mmWave link reaches this far, so such a fix is a fault of the receiver."""
 _EARTH = pymap3d.Ellipsoid.from_name("wgs84")
 
 
@@ -41,6 +42,11 @@ def geodetic_from_local(position_m: np.ndarray, origin_deg: np.ndarray) -> np.nd
         position_m[..., 0], position_m[..., 1], 0.0, origin_deg[..., 0], origin_deg[..., 1], 0.0
     )
     return np.stack([latitude_deg, longitude_deg], axis=-1)
+
+
+def without_height(place_m: np.ndarray) -> np.ndarray:
+    """(row, 2) as (row, 3), with NaN for up."""
+    return np.concatenate([place_m, np.full((len(place_m), 1), np.nan, place_m.dtype)], axis=1)
 
 
 def is_fix(point_deg: np.ndarray) -> np.ndarray:

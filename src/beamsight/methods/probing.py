@@ -20,6 +20,7 @@ PRIOR_FRAMES = 10.0
 """How many frames of its own a pair of beams needs to outweigh those at the same offset."""
 SHARPNESS = 2.0
 """The scores were trained on softened labels, so they are broader than the truth."""
+MOST_CANDIDATES = 64
 ANY_PRICE = -1.0
 FEWEST_PROBES = 2
 """At any price, since one beam cannot show which way the lobe is drifting."""
@@ -29,7 +30,7 @@ class Probing(Settings):
     """A fixed number of beams a frame, or as few as reach a reliability."""
 
     probes: PositiveInt | None = None
-    reliability: float | None = Field(None, gt=0, lt=1)
+    reliability: float | None = Field(default=None, gt=0, lt=1)
 
     @classmethod
     def asked(cls, probes: int | None, reliability: float | None) -> Self | None:
@@ -70,22 +71,38 @@ class ProbePlanner:
         self, beam_scores: np.ndarray, most: int | np.ndarray, price_db: float | np.ndarray
     ) -> np.ndarray:
         """(link, beam) mask of `most` beams, or fewer where the next is not worth its price."""
-        chance = np.exp(SHARPNESS * (beam_scores - beam_scores.max(axis=1, keepdims=True)))
-        chance = (chance / chance.sum(axis=1, keepdims=True)).astype(np.float32)
-        probes, least_db = np.zeros(chance.shape, bool), np.full_like(chance, np.inf)
-        links, before_db = np.arange(len(chance)), np.full(len(chance), np.inf)
-        for count in range(min(np.max(most), chance.shape[1])):
-            expected_db = np.matvec(np.minimum(self.cost_db, least_db[:, None]), chance)
-            expected_db[probes] = np.inf
-            beam = expected_db.argmin(axis=1)
-            after_db = expected_db[links, beam]
-            taken = (count < most) & ((before_db - after_db >= price_db) | (count < FEWEST_PROBES))
-            if not taken.any():
-                break
-            probes[links, beam] = taken
-            least_db = np.minimum(least_db, self.cost_db[beam])
-            before_db = np.where(taken, after_db, -np.inf)
+        count = min(max(MOST_CANDIDATES, np.max(most)), beam_scores.shape[1])
+        if count == beam_scores.shape[1]:
+            return _greedy(self.cost_db, beam_scores, most, price_db)
+        # Only the likeliest beams are weighed, so that a large codebook costs no more.
+        likeliest = np.argpartition(-beam_scores, count, axis=1)[:, :count]
+        cost_db = self.cost_db[likeliest[:, :, None], likeliest[:, None]]
+        chosen = _greedy(cost_db, np.take_along_axis(beam_scores, likeliest, 1), most, price_db)
+        probes = np.zeros(beam_scores.shape, bool)
+        np.put_along_axis(probes, likeliest, chosen, 1)
         return probes
+
+
+def _greedy(
+    cost_db: np.ndarray, scores: np.ndarray, most: int | np.ndarray, price_db: float | np.ndarray
+) -> np.ndarray:
+    chance = np.exp(SHARPNESS * (scores - scores.max(axis=1, keepdims=True)))
+    chance = (chance / chance.sum(axis=1, keepdims=True)).astype(np.float32)
+    cost_db = np.broadcast_to(cost_db, (*chance.shape, chance.shape[1]))
+    probes, least_db = np.zeros(chance.shape, bool), np.full_like(chance, np.inf)
+    links, before_db = np.arange(len(chance)), np.full(len(chance), np.inf)
+    for count in range(min(np.max(most), chance.shape[1])):
+        expected_db = np.matvec(np.minimum(cost_db, least_db[:, None]), chance)
+        expected_db[probes] = np.inf
+        beam = expected_db.argmin(axis=1)
+        after_db = expected_db[links, beam]
+        taken = (count < most) & ((before_db - after_db >= price_db) | (count < FEWEST_PROBES))
+        if not taken.any():
+            break
+        probes[links, beam] = taken
+        least_db = np.minimum(least_db, cost_db[links, beam])
+        before_db = np.where(taken, after_db, -np.inf)
+    return probes
 
 
 def _mean_by_best(values: np.ndarray, best: np.ndarray, unseen: float) -> np.ndarray:

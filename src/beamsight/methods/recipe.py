@@ -7,6 +7,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from beamsight.sensors.front_end import FrontEnd
+from beamsight.support.cluster import Cluster
 
 Tensors = dict[str, Tensor]
 
@@ -40,8 +41,8 @@ class Recipe(ABC):
     """The loss whose lowest value on validation picks the weights. None keeps the last."""
 
     @abstractmethod
-    def training_batches(self) -> Iterator[Tensors]:
-        """One epoch."""
+    def training_batches(self, cluster: Cluster) -> Iterator[Tensors]:
+        """One epoch: of each batch, this process's share."""
 
     @abstractmethod
     def validation_batches(self) -> Iterator[Tensors]: ...

@@ -33,7 +33,9 @@ def _of_first_paper(recipe: str, *sensors: str) -> Method:
 
 
 METHODS = {
-    "fusion": Method(SENSORS, FusionSettings, "beamsight.methods.fusion.recipe:FusionRecipe", probes=True),
+    "fusion": Method(
+        SENSORS, FusionSettings, "beamsight.methods.fusion.recipe:FusionRecipe", probes=True
+    ),
     "csi-vision": _of_first_paper("AlignedRecipe", "csi", "camera"),
     "csi-vision-unaligned": _of_first_paper("RegressionRecipe", "csi", "camera"),
     "csi-only": _of_first_paper("RegressionRecipe", "csi"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from beamsight.support.errors import BeamsightError
+from beamsight.support.limits import ARRAY_VALUES, CLOUD_POINTS, IMAGE_PIXELS
 
 LINK_SENSORS = ("gnss", "sweep", "csi")
 """Sensors that measure one vehicle."""
@@ -27,7 +28,7 @@ class Link:
     gnss: tuple[float, float] | None = None
     """Latitude and longitude in degrees."""
     gnss_time_s: float | None = None
-    """When the fix was taken, if before the frame. It is moved on by the vehicle's velocity."""
+    """When the fix was taken, if before the frame. It is then moved on to the present."""
     csi: np.ndarray | None = None
     """(antenna, subcarrier) complex."""
 
@@ -68,5 +69,7 @@ def checked_scene(sensor: str, given: np.ndarray) -> np.ndarray:
         fits = values.ndim == 2 and values.shape[1] in sizes and values.dtype.kind in "fi"
     if not fits:
         raise BeamsightError(f"{sensor} is {values.dtype} of shape {values.shape}, not {expected}")
+    limit = {"camera": IMAGE_PIXELS, "radar": ARRAY_VALUES}.get(sensor, CLOUD_POINTS)
+    limit.check(values.size if sensor == "radar" else values.size // values.shape[-1], sensor)
     kind = {"camera": np.uint8, "radar": np.complex64}.get(sensor, np.float32)
     return values.astype(kind, copy=False)

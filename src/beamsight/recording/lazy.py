@@ -9,6 +9,7 @@ import numpy as np
 from beamsight.recording.feature_cache import FeatureCache
 from beamsight.recording.problem import Problem
 from beamsight.support.errors import BeamsightError
+from beamsight.support.limits import TooLargeError
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class LazyColumn:
             return None
         try:
             return self.read(key)
+        except TooLargeError:
+            raise
         except BeamsightError as error:
             self.damaged[key] = str(error)
             return None

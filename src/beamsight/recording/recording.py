@@ -170,9 +170,7 @@ class Recording:
         read = set(self.sensors).intersection(sensors)
         for rows in group_rows(self.instant):
             scene = {
-                name: getattr(self, name).get(rows[0])
-                for name in SCENE_SENSORS
-                if name in read
+                name: getattr(self, name).get(rows[0]) for name in SCENE_SENSORS if name in read
             }
             links = {
                 str(self.vehicle[row]): Link(

@@ -1,5 +1,6 @@
 """Holding out whole drives, and knowing later which ones a model has seen."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
 
@@ -19,8 +20,8 @@ _PUBLISHED_PARTS = ("train", "validation", "test")
 
 class SplitSettings(Settings):
     test_drives: tuple[int, ...] | None = None
-    test_fraction: float | None = Field(None, ge=0, lt=1)
-    validation_fraction: float = Field(1 / 6, gt=0, lt=1)
+    test_fraction: float | None = Field(default=None, ge=0, lt=1)
+    validation_fraction: float = Field(default=1 / 6, gt=0, lt=1)
     """Of what is not held out for test."""
     published: bool = False
     """Use the download's own split of frames, which leaks."""
@@ -129,13 +130,18 @@ def _split_frames(recording: Recording, settings: SplitSettings) -> Split:
     return split.model_copy(update={"seen": tuple(sorted(merged(prints, [0, 1])))})
 
 
+def reference_test_units(units: Iterable[int]) -> list[int]:
+    """The 3rd, 7th, 11th and so on."""
+    return sorted(set(units))[2::4]
+
+
 def _test_units(units: list[int], settings: SplitSettings, has_no: str) -> list[int]:
     if settings.test_drives is not None:
         if unknown := sorted(set(settings.test_drives) - set(units)):
             raise BeamsightError(f"{has_no} {unknown[0]}; they run from {units[0]} to {units[-1]}")
         return sorted(set(settings.test_drives))
     if settings.test_fraction is None:
-        return units[2::4]  # The reference split: the 3rd, 7th, 11th and so on.
+        return reference_test_units(units)
     return _evenly(units, settings.test_fraction) if settings.test_fraction else []
 
 

@@ -124,7 +124,9 @@ class Model:
             fields.get(name, {})[field] = array
         return {name: FRONT_ENDS[name].checked(values, where) for name, values in fields.items()}
 
-    def sensors_for(self, recording: Recording, asked: SensorNames, probing: Probing | None = None) -> tuple[str, ...]:
+    def sensors_for(
+        self, recording: Recording, asked: SensorNames, probing: Probing | None = None
+    ) -> tuple[str, ...]:
         """The sensors to run `recording` with, having checked that it suits the model."""
         if recording.num_beams and self.card.num_beams not in (0, recording.num_beams):
             raise BeamsightError(
@@ -141,7 +143,9 @@ class Model:
     def offers(self, probing: Probing | None) -> dict[str, tuple[str, ...]]:
         """Its sensors, as `choose_sensors` takes them. CSI would give every beam's power away."""
         if probing:
-            return {f"{self.folder} with probing": tuple(s for s in self.card.sensors if s != "csi")}
+            return {
+                f"{self.folder} with probing": tuple(s for s in self.card.sensors if s != "csi")
+            }
         return {str(self.folder): self.card.sensors}
 
     def check_layout(self, layout: CsiLayout, where: str) -> None:

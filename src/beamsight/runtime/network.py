@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from beamsight.geometry.geodesy import without_height
 from beamsight.methods.estimator import Estimates, State
 from beamsight.recording.frame import LINK_SENSORS
 from beamsight.runtime.card import GRAPH_FILE
@@ -74,8 +75,7 @@ class NetworkEstimator:
         after = {name: outputs.pop(NEXT_STATE + name.removeprefix(STATE)) for name in state}
         status = _BY_INPUT[(outputs.pop("has_input") > 0).astype(int)]
         if "position_m" in outputs and outputs["position_m"].shape[1] == 2:
-            no_height = np.full((len(seen), 1), np.nan, np.float32)
-            outputs["position_m"] = np.concatenate([outputs["position_m"], no_height], axis=1)
+            outputs["position_m"] = without_height(outputs["position_m"])
         estimates = Estimates(**outputs, status=status)
         for name in self._seeing:
             status[features[name][seen.scene_of_link, 0, UNFAMILIAR] > 0] = UNFAMILIAR_SITE

@@ -10,6 +10,7 @@ import numpy as np
 from beamsight.methods.estimator import Estimator
 from beamsight.methods.probing import (
     GOOD_ENOUGH_DB,
+    MOST_CANDIDATES,
     ProbePlanner,
     Prober,
     Probing,
@@ -23,6 +24,8 @@ from beamsight.support.errors import BeamsightError
 
 PRICES_DB = (0.4, 0.2, 0.1, 0.04, 0.01)
 """A further probe is made only if it is expected to save this much."""
+USUAL_PRICE_DB = 2.0
+"""Times the share of frames that may miss: the price that reaches it on a typical street."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,12 @@ class ProbeTable:
         assert training.labels.power_db is not None and power_db is not None
         planner, reached = ProbePlanner.fit(training.labels.power_db), []
         for price_db in PRICES_DB:
-            prober = Prober(estimator, planner, len(planner.cost_db), price_db)
+            prober = Prober(estimator, planner, MOST_CANDIDATES, price_db)
             estimates = replay(prober, validation.recording, set(sensors) - {"csi"})
             loss_db = served_loss_db(served_beams(estimates, power_db), power_db)
             known = ~np.isnan(loss_db)
             reached.append(1 - _cautious_share(loss_db[known] > GOOD_ENOUGH_DB, drive[known]))
-        # A price counts only for what all lower ones reach too. At no price, all is measured.
+        # A price counts only for what all lower ones reach too. At no price, none is spared.
         reliabilities = np.minimum.accumulate([1.0, *reached[::-1]])[::-1]
         return cls(planner.cost_db, np.array([*PRICES_DB, 0]), reliabilities)
 
@@ -68,8 +71,10 @@ class ProbeTable:
         planner = ProbePlanner(self.cost_db)
         if probing.reliability is None:
             return Prober(estimator, planner, probing.probes or 1)
-        price_db = np.interp(probing.reliability, self.reliabilities, self.prices_db)
-        return Prober(estimator, planner, len(self.cost_db), float(price_db))
+        found_db = np.interp(probing.reliability, self.reliabilities, self.prices_db)
+        # A few validation drives can be lucky or unlucky, so they get only half of the say.
+        price_db = np.sqrt(found_db * USUAL_PRICE_DB * (1 - probing.reliability))
+        return Prober(estimator, planner, MOST_CANDIDATES, float(price_db))
 
 
 def _cautious_share(missed: np.ndarray, drive: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, Self
 
@@ -12,9 +12,16 @@ from beamsight.geometry.arrays import CsiLayout
 from beamsight.geometry.geodesy import TangentPlane, is_fix
 from beamsight.methods.estimator import BLOCKAGE_NAMES, Estimates, State, ranked_beams
 from beamsight.methods.probing import Probing
-from beamsight.recording.frame import MAX_AGE_S, MAX_GAP_FRAMES, MAX_GAP_S, SCENE_SENSORS, Frame, checked_scene
+from beamsight.recording.frame import (
+    MAX_GAP_FRAMES,
+    MAX_GAP_S,
+    SCENE_SENSORS,
+    Frame,
+    checked_scene,
+)
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.recording import NO_BEAM, best_beams
+from beamsight.runtime.lateness import LateFixes, is_stale
 from beamsight.runtime.model import Model, statuses
 from beamsight.sensors.choice import SensorNames, choose_sensors
 from beamsight.sensors.observations import Observations
@@ -52,7 +59,7 @@ class _Track:
     best_beam: int = NO_BEAM
     frame_count: int = 0
     time_s: float = math.nan
-    velocity_mps: np.ndarray | None = None
+    fixes: LateFixes = field(default_factory=LateFixes)
 
 
 class Tracker:
@@ -71,7 +78,9 @@ class Tracker:
         self._model = model
         self._csi_layout = csi_layout or model.card.csi_layout
         probing = Probing.asked(probes, reliability)
-        self._estimator = model.prober(probing) if probing else model.estimator_for(self._csi_layout)
+        self._estimator = (
+            model.prober(probing) if probing else model.estimator_for(self._csi_layout)
+        )
         if csi_layout is not None:
             model.check_layout(csi_layout, "csi_layout")
         self.sensors = choose_sensors(sensors, model.offers(probing))
@@ -104,7 +113,14 @@ class Tracker:
         With `probes` or `reliability`, as for `predict`, each estimate names the beams to measure.
         `music` and `geometric` need `csi_layout`, and take `settings`.
         """
-        return cls(Model(model, settings), sensors=sensors, probes=probes, reliability=reliability, origin_deg=origin_deg, csi_layout=csi_layout)
+        return cls(
+            Model(model, settings),
+            sensors=sensors,
+            probes=probes,
+            reliability=reliability,
+            origin_deg=origin_deg,
+            csi_layout=csi_layout,
+        )
 
     def reset(self) -> None:
         """Forget every vehicle, as at the start of a drive."""
@@ -125,7 +141,10 @@ class Tracker:
             return {}
         tracks = [self._track(name) for name in frame.links]
         if "gnss" in self.sensors:
-            _bring_up_to_date(measured["gnss_m"], frame, tracks, time_s)
+            for number, link in enumerate(frame.links.values()):
+                if link.gnss_time_s is not None:
+                    fix_m = measured["gnss_m"][number]
+                    fix_m[:] = tracks[number].fixes.at(time_s, fix_m, link.gnss_time_s)
         if "sweep" in self.sensors:
             measured["last_power_db"] = np.array([track.power_db for track in tracks])
             measured["last_best_beam"] = np.array([track.best_beam for track in tracks])
@@ -136,13 +155,11 @@ class Tracker:
                 for key in tracks[0].state
             },
         )
-        answers = _each(estimates, len(tracks), self._unfamiliar)
-        for link, (track, answer) in enumerate(zip(tracks, answers, strict=True)):
-            track.velocity_mps = answer.velocity_mps
+        for link, track in enumerate(tracks):
             track.state = {key: values[link : link + 1] for key, values in after.items()}
             track.power_db.fill(np.nan)
             track.best_beam, track.frame_count, track.time_s = NO_BEAM, self._frame_count, time_s
-        return dict(zip(frame.links, answers, strict=True))
+        return dict(zip(frame.links, _each(estimates, len(tracks), self._unfamiliar), strict=True))
 
     def observe(
         self,
@@ -209,24 +226,11 @@ class Tracker:
         measured["scene"] = {
             name: LazyColumn.from_array(checked_scene(name, given)[None])
             for name in SCENE_SENSORS
-            if name in self.sensors and (given := getattr(frame, name)) is not None and not _is_stale(time_s - frame.scene_time_s.get(name, time_s))
+            if name in self.sensors
+            and (given := getattr(frame, name)) is not None
+            and not is_stale(time_s - frame.scene_time_s.get(name, time_s))
         }
         return measured
-
-
-def _is_stale(age_s: float) -> bool:
-    return age_s < 0 or age_s > MAX_AGE_S
-
-
-def _bring_up_to_date(gnss_m: np.ndarray, frame: Frame, tracks: list[_Track], time_s: float) -> None:
-    for number, link in enumerate(frame.links.values()):
-        if link.gnss_time_s is None:
-            continue
-        age_s, velocity_mps = time_s - link.gnss_time_s, tracks[number].velocity_mps
-        if _is_stale(age_s):
-            gnss_m[number] = np.nan
-        elif age_s > 0 and velocity_mps is not None:
-            gnss_m[number] += age_s * velocity_mps
 
 
 def _each(estimates: Estimates, num_links: int, unfamiliar: bool) -> list[Estimate]:
@@ -247,4 +251,7 @@ def _each(estimates: Estimates, num_links: int, unfamiliar: bool) -> list[Estima
         columns["beams_ahead"] = (estimates.beams_ahead + 1).tolist()
     if estimates.blocked_prob is not None:
         columns |= zip(BLOCKAGE_NAMES, estimates.blocked_prob.T.tolist(), strict=False)
-    return [Estimate(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+    return [
+        Estimate(**dict(zip(columns, row, strict=True)))
+        for row in zip(*columns.values(), strict=True)
+    ]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from beamsight.recording.frame import SENSORS
 from beamsight.support.errors import BeamsightError
+from beamsight.support.text import words
 
 SensorNames = str | Iterable[str] | None
 """A list, or one string with commas; None for the default."""
@@ -22,8 +23,7 @@ def choose_sensors(
             return chosen
         parties = "; ".join(f"{party} has {_listed(has)}" for party, has in offered.items())
         raise BeamsightError(f"no sensor to use: {parties}")
-    words = asked.split(",") if isinstance(asked, str) else asked
-    names = [word.strip().lower() for word in words if word.strip()]
+    names = [word.strip().lower() for word in words(asked) if word.strip()]
     if not names:
         raise BeamsightError(f"name at least one sensor of {_listed(SENSORS)}")
     for name in names:

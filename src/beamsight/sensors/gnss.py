@@ -4,12 +4,10 @@ from typing import Self
 
 import numpy as np
 
+from beamsight.geometry.geodesy import MAX_RANGE_M
 from beamsight.recording.recording import Recording
 from beamsight.sensors.front_end import FrontEnd
 from beamsight.sensors.observations import Observations
-
-MAX_RANGE_M = 5000.0
-"""No mmWave link reaches this far, so such a fix is a fault of the receiver."""
 
 
 class GnssFrontEnd(FrontEnd):

@@ -20,6 +20,7 @@ from beamsight.simulation.world.traffic import plan_traffic
 from beamsight.support.errors import BeamsightError
 from beamsight.support.outputs import replacing_folder
 from beamsight.support.progress import with_progress
+from beamsight.support.text import words
 
 LAYOUTS = ("native", "deepsense", "deepverse")
 """Each is a module of `layouts`, with `write`, the sensors that it `HOLDS`, and file sizes."""
@@ -79,7 +80,7 @@ def simulate(
 def _sensors(asked: Collection[str] | None, layout: str, held: tuple[str, ...]) -> set[str]:
     if asked is None:
         return set(held)
-    wanted = {name.strip() for name in (asked.split(",") if isinstance(asked, str) else asked)}
+    wanted = set(words(asked))
     if unknown := sorted(wanted - set(held)) or ([] if wanted else ["(none)"]):
         cause = f"the {layout} layout holds only" if unknown[0] in SENSORS else "expected some of"
         raise BeamsightError(f"sensor {unknown[0]}: {cause} {', '.join(held)}")

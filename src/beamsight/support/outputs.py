@@ -45,6 +45,13 @@ def replacing_folder(path: Path, *, marker: str, ours: Collection[str] = ()) -> 
                 kept.rename(target / kept.name)
 
 
+def check_replaceable(path: Path, marker: str) -> None:
+    """Refuse now what `replacing_folder` would refuse after the work is done."""
+    _refuse_foreign(path, marker)
+    with _scratch_beside(path):
+        pass
+
+
 def claim_folder(path: Path, command: str) -> None:
     """Make or reopen a folder whose entries `command` will replace one by one."""
     marker = f"written-by-{command}.txt"

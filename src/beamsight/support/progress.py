@@ -7,6 +7,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import Progress
 
+from beamsight.support.cluster import cluster
+
 Item = TypeVar("Item")
 
 
@@ -14,7 +16,7 @@ Item = TypeVar("Item")
 def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Give a function that advances the bar by a number of steps."""
     console = Console(stderr=True)
-    hidden = not (console.is_terminal or console.is_jupyter)
+    hidden = not (console.is_terminal or console.is_jupyter) or cluster().rank > 0
     with Progress(console=console, transient=True, disable=hidden) as bar:
         task = bar.add_task(description, total=total)
         yield lambda steps: bar.advance(task, steps)

@@ -1,8 +1,10 @@
-"""A trained network as safetensors, and as an ONNX graph of one step."""
+"""A trained network's files: its weights, its front ends and an ONNX graph of one step."""
 
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import torch
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -10,16 +12,31 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from beamsight.methods.estimator import Estimates
 from beamsight.methods.recipe import Recipe, Tensors
-from beamsight.runtime.card import GRAPH_FILE, WEIGHTS_FILE, Size
-from beamsight.runtime.network import NEXT_STATE, STATE
+from beamsight.runtime.card import FRONT_ENDS_FILE, GRAPH_FILE, HISTORY_FILE, WEIGHTS_FILE, Size
+from beamsight.runtime.network import NEXT_STATE, STATE, Arrays
 from beamsight.sensors.front_end import SCENE_OF_LINK, SceneFrontEnd
+from beamsight.support.arrays import save_arrays
 from beamsight.support.logs import quiet
 
 _ALL = "all"
 _EXPORTED = {field.name for field in fields(Estimates)} | {"has_input"}
 
 
-def export(recipe: Recipe, folder: Path) -> None:
+def save_network(recipe: Recipe, history: list[dict[str, float]], folder: Path) -> dict[str, Any]:
+    """Write the network's files, and return its fields of the `ModelCard`."""
+    epochs = pd.DataFrame(history, range(1, len(history) + 1))
+    epochs.to_csv(folder / HISTORY_FILE, index_label="epoch")
+    front_ends = {}
+    arrays: Arrays = {}
+    for name, front_end in recipe.front_ends.items():
+        front_ends[name], own = front_end.stored()
+        arrays |= {f"{name}.{field}": array for field, array in own.items()}
+    save_arrays(arrays, folder / FRONT_ENDS_FILE)
+    _export(recipe, folder)
+    return {"front_ends": front_ends, "size": size_of(recipe)}
+
+
+def _export(recipe: Recipe, folder: Path) -> None:
     network = recipe.network
     weights = {name: tensor.clone().contiguous() for name, tensor in network.state_dict().items()}
     (folder / WEIGHTS_FILE).write_bytes(save(weights))

@@ -2,44 +2,69 @@
 
 import copy
 import math
+import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import lightning
 import numpy as np
 import torch
+from lightning.pytorch.plugins import environments
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 from beamsight.methods.recipe import Recipe, Tensors
+from beamsight.support.cluster import Cluster, cluster
 from beamsight.support.errors import BeamsightError
 from beamsight.support.logs import quiet
 from beamsight.support.progress import progress_bar
+from beamsight.training.checkpoint import Checkpoint
 
 Epoch = dict[str, float]
 Score = Callable[[dict[str, np.ndarray]], Epoch]
 """From an epoch's answers and labels, each (row, ...), to its scores."""
 
 _ANSWERS = ("position_m", "beam_scores", "blocked_prob")
+_ENVIRONMENTS: dict[str | None, Callable[[], environments.ClusterEnvironment]] = {
+    None: environments.LightningEnvironment,
+    "torchrun": environments.TorchElasticEnvironment,
+    "srun": partial(environments.SLURMEnvironment, auto_requeue=False),
+}
 
 
-def fit(recipe: Recipe, score: Score, clock: Callable[[], Epoch]) -> list[Epoch]:
-    """Train and calibrate the recipe's network in place; return each epoch's losses and scores."""
+def fit(
+    recipe: Recipe, score: Score, clock: Callable[[], Epoch], checkpoint: Checkpoint
+) -> list[Epoch]:
+    """Train and calibrate the recipe's network in place; return each epoch's losses and scores.
+
+    It goes on from `checkpoint` if that is of this training, and renews it after each epoch.
+    """
     steps = recipe.num_epochs * recipe.batches_per_epoch
-    with quiet("lightning.pytorch"), progress_bar("Training", steps) as advance:
-        module = _Module(recipe, score, clock, advance)
+    with quiet("lightning.pytorch", "lightning.fabric"), progress_bar("Training", steps) as advance:
+        module = _Module(recipe, score, clock, advance, checkpoint)
         trainer = lightning.Trainer(
-            devices=1,
-            max_epochs=recipe.num_epochs,
+            **_hardware(module.cluster),
+            max_epochs=recipe.num_epochs - len(module.history),
             gradient_clip_val=recipe.max_gradient_norm,
             num_sanity_val_steps=0,
+            use_distributed_sampler=False,
             logger=False,
             enable_checkpointing=False,
             enable_model_summary=False,
             enable_progress_bar=False,
         )
-        trainer.fit(module, _Epochs(recipe.training_batches), _Epochs(recipe.validation_batches))
+        on_interrupt = signal.getsignal(signal.SIGINT)
+        try:
+            trainer.fit(
+                module, _Epochs(module.training_batches), _Epochs(recipe.validation_batches)
+            )
+        except SystemExit as stop:
+            # Lightning turns Ctrl-C into an exit and goes deaf to it, and SIGTERM into success.
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise KeyboardInterrupt from stop
     if module.best_weights:
         recipe.network.load_state_dict(module.best_weights)
     elif not math.isfinite(module.history[-1]["validation_loss"]):
@@ -47,6 +72,25 @@ def fit(recipe: Recipe, score: Score, clock: Callable[[], Epoch]) -> list[Epoch]
     recipe.network.cpu().eval()
     recipe.calibrate()
     return module.history
+
+
+def _hardware(cluster: Cluster) -> dict[str, Any]:
+    has_gpu = torch.cuda.is_available()
+    chosen: dict[str, Any] = {
+        "accelerator": "cuda" if has_gpu else "cpu",
+        "devices": cluster.size // cluster.machines,
+        "num_nodes": cluster.machines,
+        "plugins": _ENVIRONMENTS[cluster.launcher](),
+    }
+    if cluster.launcher:
+        # A batch may have no use for a head, as when none of its frames has that label.
+        chosen |= {"strategy": "ddp_find_unused_parameters_true", "sync_batchnorm": has_gpu}
+    return chosen
+
+
+def wait_for_others() -> None:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.barrier()
 
 
 @torch.no_grad()
@@ -82,6 +126,7 @@ class _Module(lightning.LightningModule):
         score: Score,
         clock: Callable[[], Epoch],
         advance: Callable[[int], None],
+        checkpoint: Checkpoint,
     ) -> None:
         super().__init__()
         self.recipe, self.score, self.clock, self.advance = recipe, score, clock, advance
@@ -89,12 +134,41 @@ class _Module(lightning.LightningModule):
         self.loss_parameters = torch.nn.ParameterList(recipe.loss_parameters())
         self.history: list[Epoch] = []
         self.best_weights: Tensors = {}
-        self._best_loss = math.inf
+        self.cluster, self._checkpoint, self._saved = cluster(), checkpoint, checkpoint.read()
+        self._earlier_s: Epoch = {}
         self._losses: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._rows: dict[str, dict[str, list[torch.Tensor]]] = {}
+        if self._saved:
+            tensors, facts = self._saved
+            self.load_state_dict(tensors["weights"])
+            self.history, self.best_weights = facts["history"], tensors.get("best", {})
+            self._earlier_s = {name: self.history[-1][name] for name in clock()}
+            torch.set_rng_state(tensors["random"]["cpu"])
+            advance(len(self.history) * recipe.batches_per_epoch)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return self.recipe.optimizers()
+        chosen: Any = self.recipe.optimizers()
+        self._optimizer, schedule = chosen["optimizer"], chosen["lr_scheduler"]
+        self._schedule = schedule["scheduler"] if isinstance(schedule, dict) else schedule
+        if self._saved:
+            tensors, facts = self._saved
+            state = {int(group): moments for group, moments in tensors.items() if group.isdigit()}
+            self._optimizer.load_state_dict({"state": state, "param_groups": facts["groups"]})
+            self._schedule.load_state_dict(facts["schedule"])
+        return chosen
+
+    def training_batches(self) -> Iterator[Tensors]:
+        """Saves first: only here has the last epoch's schedule stepped, and nothing been drawn."""
+        if self.trainer.current_epoch and not self.cluster.rank:
+            optimizer = self._optimizer.state_dict()
+            tensors = {str(number): moments for number, moments in optimizer["state"].items()}
+            tensors |= {"weights": self.state_dict(), "best": self.best_weights}
+            facts = {"history": self.history, "groups": optimizer["param_groups"]}
+            self._checkpoint.write(
+                tensors | {"random": {"cpu": torch.get_rng_state()}},
+                facts | {"schedule": self._schedule.state_dict()},
+            )
+        yield from self.recipe.training_batches(self.cluster)
 
     def training_step(self, batch: Tensors) -> torch.Tensor:
         self.advance(1)
@@ -115,15 +189,16 @@ class _Module(lightning.LightningModule):
         return losses["loss"]
 
     def on_validation_epoch_end(self) -> None:
-        epoch = self.clock()
+        epoch = {name: s + self._earlier_s.get(name, 0) for name, s in self.clock().items()}
         epoch |= {name: torch.stack(losses).mean().item() for name, losses in self._losses.items()}
         for part, rows in self._rows.items():
             scores = self.score({name: torch.cat(x).cpu().numpy() for name, x in rows.items()})
             epoch |= {f"{part}_{name}": value for name, value in scores.items()}
         self._losses.clear()
         self._rows.clear()
+        kept_by = f"validation_{self.recipe.kept_by}"
+        earlier = (each[kept_by] for each in self.history if math.isfinite(each[kept_by]))
+        if self.recipe.kept_by and epoch[kept_by] < min(earlier, default=math.inf):
+            self.best_weights = copy.deepcopy(self.network.state_dict())
         self.history.append(epoch)
         self.log("loss", epoch["validation_loss"])  # What a plateau schedule watches.
-        if self.recipe.kept_by and epoch[f"validation_{self.recipe.kept_by}"] < self._best_loss:
-            self._best_loss = epoch[f"validation_{self.recipe.kept_by}"]
-            self.best_weights = copy.deepcopy(self.network.state_dict())

@@ -96,7 +96,9 @@ def evaluate(
     labelled = model.split.labelled(recording.with_caches(), unseen, model.card.blockage_rule)
     test = recording.select(unseen)
     scorer = (
-        LinkScorer(model, probing, labelled) if probing else Scorer(estimators, labelled, model.card)
+        LinkScorer(model, probing, labelled)
+        if probing
+        else Scorer(estimators, labelled, model.card)
     )
     tables = scorer.tables(used)
     tables |= ahead_tables(scorer, used)

@@ -15,6 +15,7 @@ from beamsight.runtime.batch import replay
 from beamsight.runtime.model import Model, as_model, statuses
 from beamsight.sensors.choice import SensorNames
 from beamsight.support.outputs import replacing_file
+from beamsight.support.text import as_cell
 from beamsight.workflows.load import Data, as_recording, refuse_inside
 
 NUM_GUESSES = 5
@@ -74,5 +75,6 @@ def predict(
     if out is not None:
         decimals = {name: 9 if name in ("latitude", "longitude") else 6 for name in table}
         with replacing_file(Path(out)) as draft:
-            table.round(decimals).to_csv(draft, index=False)
+            cells = table.round(decimals).assign(vehicle=table["vehicle"].map(as_cell))
+            cells.to_csv(draft, index=False)
     return table

@@ -2,23 +2,25 @@
 
 import pkgutil
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from hashlib import blake2b
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from beamsight.evaluation.metrics import SNR_DB, epoch_scores
 from beamsight.methods.baselines import TABLE_FILE, tabulate
 from beamsight.methods.registry import method_named
+from beamsight.recording.fingerprints import data_digest
+from beamsight.recording.joining import joined, renumbered
 from beamsight.recording.labels import BlockageRule, BlockageSettings, Labelled
 from beamsight.recording.recording import Recording, peak_db
-from beamsight.recording.splits import SplitSettings, split_recording
+from beamsight.recording.splits import Split, SplitSettings, reference_test_units, split_recording
 from beamsight.runtime.card import (
     CARD_FILE,
     FRONT_ENDS_FILE,
@@ -33,14 +35,17 @@ from beamsight.runtime.model import Model, as_model
 from beamsight.runtime.probe_table import ProbeTable
 from beamsight.sensors.choice import SensorNames, choose_sensors
 from beamsight.support.arrays import load_arrays, save_arrays
+from beamsight.support.cluster import cluster
 from beamsight.support.errors import BeamsightError
-from beamsight.support.outputs import replacing_folder
+from beamsight.support.outputs import check_replaceable, replacing_folder
 from beamsight.support.settings import Settings
 from beamsight.workflows.load import Data, as_recording, options_of, refuse_inside
 
+CHECKPOINT_SUFFIX = ".checkpoint"
+
 
 def train(
-    data: Data,
+    data: Data | Sequence[Data],
     out: str | PathLike[str],
     *,
     method: str = "fusion",
@@ -62,6 +67,9 @@ def train(
     By default the 3rd, 7th, 11th... drives are kept for `evaluate`. `settings` overrides the
     method's own. `options` are as for `load`, and the model remembers them. An earlier model in
     `out` is replaced only once the new one is complete.
+
+    `data` may be a list of recordings. A training that was stopped goes on where it was when it
+    is called again, and under torchrun or srun the processes share each batch.
 
     With `start_from`, a model of another site, training begins at its weights and by default
     takes its sensors, settings and reading options. The site itself is learnt anew.
@@ -93,8 +101,20 @@ def train(
         "train",
     )
     job.method_settings()  # Refused before the data is read.
-    recording = as_recording(data, options, earlier.card.read_options if earlier else None)
-    return run_job(job, recording, sensors, Path(out), earlier)
+    remembered = earlier.card.read_options if earlier else None
+    listed = [data] if isinstance(data, Recording | str | PathLike) else data
+    recordings = [as_recording(each, options, remembered) for each in listed]
+    if not recordings:
+        raise BeamsightError("train: needs at least one recording")
+    for recording in recordings:
+        refuse_inside(Path(out), recording)
+    if len(recordings) == 1:
+        return run_job(job, recordings[0], sensors, Path(out), earlier)
+    recordings = renumbered(recordings)
+    if job.split == SplitSettings():  # Each keeps the test drives that it would have alone.
+        test = [n for each in recordings for n in reference_test_units(each.split_unit.tolist())]
+        job = job.model_copy(update={"split": SplitSettings(test_drives=tuple(test))})
+    return run_job(job, joined(recordings), sensors, Path(out), earlier)
 
 
 class Job(Settings):
@@ -110,13 +130,20 @@ class Job(Settings):
         kind = method_named(self.method).settings
         return kind.checked(self.settings, f"settings of {self.method}")
 
+    def key(self, digest: str, sensors: Sequence[str]) -> str:
+        """The same for two trainings only if they give the same model."""
+        job = self.model_copy(update={"settings": self.method_settings().model_dump()})
+        return "\n".join([version("beamsight"), digest, ",".join(sensors), job.model_dump_json()])
+
 
 def run_job(
     job: Job, recording: Recording, sensors: SensorNames, out: Path, earlier: Model | None = None
 ) -> Model:
     clock = _stopwatch()
     chosen, settings = method_named(job.method), job.method_settings()
-    refuse_inside(out, recording)
+    if not chosen.recipe:
+        cluster().require_alone(f"method {job.method}")
+    check_replaceable(out, SPLIT_FILE)
     recording = recording.with_caches()
     split = split_recording(recording, job.split)
     if earlier is not None:  # What it was trained on has had a part in the new model too.
@@ -146,50 +173,53 @@ def run_job(
         blockage_rule=rule,
         noise_db=_noise_db(training.labels),
     )
+    write = partial(_write_model, out, card, split, training, validation)
+    if not chosen.recipe:
+        write(None)
+        return Model(out)
+
+    # Imported here so that bad input is refused before the seconds that torch takes to load.
+    from beamsight.training.checkpoint import Checkpoint
+    from beamsight.training.export import save_network
+    from beamsight.training.loop import fit, seeded, start_at, wait_for_others
+
+    start = {} if earlier is None else load_arrays(earlier.folder / WEIGHTS_FILE)
+    origin = blake2b(b"".join(start[name].tobytes() for name in sorted(start))).hexdigest()
+    beside = out.resolve().with_name(out.resolve().name + CHECKPOINT_SUFFIX)
+    checkpoint = Checkpoint(beside, job.key(data_digest(recording) + origin, used))
+    with seeded(job.seed):
+        recipe = pkgutil.resolve_name(chosen.recipe)(training, validation, used, settings)
+        start_at(recipe.network, start)
+        history = fit(recipe, partial(epoch_scores, noise_db=card.noise_db), clock, checkpoint)
+    if not cluster().rank:
+        write(partial(save_network, recipe, history))
+        beside.unlink(missing_ok=True)
+    wait_for_others()
+    return Model(out)
+
+
+def _write_model(
+    out: Path,
+    card: ModelCard,
+    split: Split,
+    training: Labelled,
+    validation: Labelled,
+    save_network: Callable[[Path], dict[str, Any]] | None,
+) -> None:
+    """`save_network` writes the network's files, and gives its fields of the card."""
     network_files = (GRAPH_FILE, WEIGHTS_FILE, FRONT_ENDS_FILE, HISTORY_FILE, PROBING_FILE)
     with replacing_folder(out, marker=SPLIT_FILE, ours=network_files) as folder:
-        if chosen.recipe:
-            card = _train_network(card, settings, training, validation, folder, clock, earlier)
-        save_arrays(tabulate(training, used), folder / TABLE_FILE)
+        if save_network:
+            card = card.model_copy(update=save_network(folder))
+        save_arrays(tabulate(training, card.sensors), folder / TABLE_FILE)
         (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
         (folder / SPLIT_FILE).write_text(split.model_dump_json(), encoding="utf-8")
         # Only a model that opens may replace an earlier one.
         estimator = Model(folder).estimator_for(card.csi_layout)
-        if chosen.probes and "sweep" in used and recording.power_db is not None:
-            ProbeTable.fit(estimator, training, validation, used).write(folder / PROBING_FILE)
-    return Model(out)
-
-
-def _train_network(
-    card: ModelCard,
-    settings: Settings,
-    training: Labelled,
-    validation: Labelled,
-    folder: Path,
-    clock: Callable[[], dict[str, float]],
-    earlier: Model | None,
-) -> ModelCard:
-    """Write the network's files, and return the card with its front ends and size."""
-    # Imported here so that bad input is refused before the seconds that torch takes to load.
-    from beamsight.training.export import export, size_of
-    from beamsight.training.loop import fit, seeded, start_at
-
-    make_recipe = pkgutil.resolve_name(str(method_named(card.method).recipe))
-    with seeded(card.seed):
-        recipe = make_recipe(training, validation, card.sensors, settings)
-        if earlier is not None:
-            start_at(recipe.network, load_arrays(earlier.folder / WEIGHTS_FILE))
-        score = partial(epoch_scores, noise_db=card.noise_db)
-        history = pd.DataFrame(fit(recipe, score, clock))
-        export(recipe, folder)
-    history.set_axis(history.index + 1).to_csv(folder / HISTORY_FILE, index_label="epoch")
-    front_ends = {}
-    arrays: dict[str, np.ndarray] = {}
-    for name, front_end in recipe.front_ends.items():
-        front_ends[name], own = front_end.stored()
-        arrays |= {f"{name}.{field}": array for field, array in own.items()}
-    save_arrays(arrays, folder / FRONT_ENDS_FILE)
-    return card.model_copy(update={"front_ends": front_ends, "size": size_of(recipe)})
+        has_powers = "sweep" in card.sensors and training.recording.power_db is not None
+        if method_named(card.method).probes and has_powers:
+            table = ProbeTable.fit(estimator, training, validation, card.sensors)
+            table.write(folder / PROBING_FILE)
 
 
 def _stopwatch() -> Callable[[], dict[str, float]]:

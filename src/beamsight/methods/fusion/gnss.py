@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from beamsight.geometry.geodesy import MAX_RANGE_M
 from beamsight.methods.fusion.encoder import Encoder, Evidence
 from beamsight.methods.fusion.sequence import delayed
 from beamsight.recording.recording import Recording
-from beamsight.sensors.gnss import MAX_RANGE_M
 
 WAVELENGTHS_M = (6.0, 100.0)
 NUM_WAVES = 16

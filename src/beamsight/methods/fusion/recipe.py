@@ -18,6 +18,7 @@ from beamsight.methods.probing import ProbePlanner
 from beamsight.methods.recipe import Recipe, Tensors
 from beamsight.recording.labels import Labelled
 from beamsight.sensors.registry import FRONT_ENDS
+from beamsight.support.cluster import Cluster
 
 FEWEST_STEPS_WITH_LOCATOR = 1000
 BATCHES_PER_EPOCH = 100
@@ -62,23 +63,25 @@ class FusionRecipe(Recipe):
         self.num_epochs = math.ceil(steps / BATCHES_PER_EPOCH)
         self.batches_per_epoch = math.ceil(steps / self.num_epochs)
 
-    def training_batches(self) -> Iterator[Tensors]:
+    def training_batches(self, cluster: Cluster) -> Iterator[Tensors]:
         for first in range(0, self.batches_per_epoch, BATCHES_AT_ONCE):
             count = min(BATCHES_AT_ONCE, self.batches_per_epoch - first)
             frames = self.settings.batch_frames
             if self.planner is None:
-                yield from (self._windows(frames) for _ in range(count))
+                yield from (self._windows(frames, 1, cluster) for _ in range(count))
                 continue
             # The closed loop goes frame by frame, so it is played for many batches together.
             probing_frames = round(frames * self.settings.probing_share)
-            windows = self._windows(probing_frames, count)
+            windows = self._windows(probing_frames, count, cluster)
             probed = with_own_probes(windows, self.network, self.planner)
             for number in range(count):
-                swept = self._windows(frames - probing_frames)
-                yield {name: torch.cat([x, probed[name][number::count]]) for name, x in swept.items()}
+                swept = self._windows(frames - probing_frames, 1, cluster)
+                yield {
+                    name: torch.cat([x, probed[name][number::count]]) for name, x in swept.items()
+                }
 
-    def _windows(self, num_frames: int, num_batches: int = 1) -> Tensors:
-        batch = self.training.random(num_frames, self.settings.window_frames, num_batches)
+    def _windows(self, num_frames: int, num_batches: int, cluster: Cluster) -> Tensors:
+        batch = self.training.random(num_frames, self.settings.window_frames, num_batches, cluster)
         for name, encoder in self.network.encoders.items():
             batch[name] = encoder.augment(batch[name])
         return with_faults(batch, self.network.sensors, self.settings.sensor_dropout)

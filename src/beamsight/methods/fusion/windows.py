@@ -9,6 +9,7 @@ from beamsight.methods.examples import Examples
 from beamsight.methods.recipe import Tensors
 from beamsight.recording.labels import Labelled
 from beamsight.sensors.front_end import FrontEnd
+from beamsight.support.cluster import Cluster
 
 
 class Windows:
@@ -25,15 +26,20 @@ class Windows:
     def num_tracks(self) -> int:
         return len(self._lengths)
 
-    def random(self, num_frames: int, max_length: int, num_batches: int = 1) -> Tensors:
-        """About `num_frames` a batch. Many windows start where their track does, as at run time."""
+    def random(
+        self, num_frames: int, max_length: int, num_batches: int, cluster: Cluster
+    ) -> Tensors:
+        """This process's share of about `num_frames` a batch.
+
+        Many windows start where their track does, as at run time.
+        """
         length = min(max_length, int(self._lengths.float().quantile(0.75)))
-        num_windows = num_batches * max(1, round(num_frames / length))
+        num_windows = num_batches * cluster.size * max(1, round(num_frames / length / cluster.size))
         tracks = torch.multinomial(self._lengths.float(), num_windows, True)
         lengths = self._lengths[tracks]
         offsets = (torch.rand(len(tracks)) * (lengths + length // 2)).long() - length
-        offsets = offsets.clamp(min=0)
-        return self._cut(tracks, offsets, length)
+        own = slice(cluster.rank, None, cluster.size)
+        return self._cut(tracks[own], offsets[own].clamp(min=0), length)
 
     def whole(self, max_frames: int = 8192) -> Iterator[Tensors]:
         """Every track from its start to its end, as at run time."""

@@ -16,6 +16,7 @@ from beamsight.recording.recording import group_rows
 from beamsight.sensors.front_end import SCENE_OF_LINK
 from beamsight.sensors.published import ImageFrontEnd
 from beamsight.sensors.registry import FRONT_ENDS
+from beamsight.support.cluster import Cluster
 from beamsight.support.errors import BeamsightError
 
 FRONT_END_OF = {
@@ -81,13 +82,19 @@ class SnapshotRecipe(Recipe):
         self.num_epochs = settings.epochs
         self.batches_per_epoch = self.training.num_batches
 
-    def training_batches(self) -> Iterator[Tensors]:
-        return self.training.batches(torch.randperm(len(self.training.rows)))
+    def training_batches(self, cluster: Cluster) -> Iterator[Tensors]:
+        if len(self.training.rows) // self.batches_per_epoch < 2 * cluster.size:
+            raise BeamsightError(
+                f"{cluster.size} processes need batch_frames of {2 * cluster.size}"
+            )
+        return self.training.batches(torch.randperm(len(self.training.rows)), cluster)
 
     def validation_batches(self) -> Iterator[Tensors]:
         # Shuffled, as a contrastive loss cannot tell neighbouring frames apart; but always alike.
         fixed = torch.Generator().manual_seed(0)
-        return self.validation.batches(torch.randperm(len(self.validation.rows), generator=fixed))
+        return self.validation.batches(
+            torch.randperm(len(self.validation.rows), generator=fixed), Cluster()
+        )
 
 
 class _Frames:
@@ -98,7 +105,9 @@ class _Frames:
         # The remainder is spread over the batches, since batch norm cannot take a batch of one.
         self.num_batches = max(len(self.rows) // settings.batch_frames, 1)
 
-    def batches(self, order: Tensor) -> Iterator[Tensors]:
+    def batches(self, order: Tensor, cluster: Cluster) -> Iterator[Tensors]:
         for frames in order.tensor_split(self.num_batches):
-            rows = np.concatenate([self.rows[frame] for frame in frames.tolist()])
+            rows = np.concatenate(
+                [self.rows[frame] for frame in frames.tolist()[cluster.rank :: cluster.size]]
+            )
             yield self.examples.take(torch.from_numpy(rows)[:, None])

@@ -75,7 +75,9 @@ def bench(
     with tempfile.TemporaryDirectory() as scratch:
         if data is None:
             announce("Simulating a busy street.")
-        path = data or simulate(Path(scratch, "street"), preset="busy", drives=DRIVES, frames=FRAMES)
+        path = data or simulate(
+            Path(scratch, "street"), preset="busy", drives=DRIVES, frames=FRAMES
+        )
         recording = _beginning(load(path))
         if own is None:
             announce("Making the models.")

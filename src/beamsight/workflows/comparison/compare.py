@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 
 from beamsight.methods.registry import METHODS
+from beamsight.recording.fingerprints import data_digest
 from beamsight.recording.labels import BlockageSettings
 from beamsight.recording.recording import Recording
 from beamsight.recording.splits import SplitSettings, split_recording
 from beamsight.runtime.model import Model
 from beamsight.sensors.choice import SensorNames, choose_sensors
+from beamsight.support.cluster import cluster
 from beamsight.support.errors import BeamsightError
 from beamsight.support.outputs import claim_folder
 from beamsight.support.settings import Settings
+from beamsight.support.text import words
 from beamsight.workflows.comparison import plan, runs
 from beamsight.workflows.load import Data, as_recording, refuse_inside
 
@@ -59,6 +62,7 @@ def compare(
     or "cpu"; by default it is "full" where there is a GPU. Models already in `out` are reused if
     they were trained for the same. `announce` is told the estimated time and each model's turn.
     """
+    cluster().require_alone("compare")
     choices = _Choices.checked({"paper": paper, "budget": budget}, "compare")
     how = plan.Protocol(
         paper=choices.paper,
@@ -91,7 +95,7 @@ def compare(
     planned = _only(plan.plan(recording, used, num_frames, how), methods)
 
     claim_folder(folder, "compare")
-    digest, homes = runs.data_digest(recording), folder / MODELS_FOLDER
+    digest, homes = data_digest(recording), folder / MODELS_FOLDER
     found = {run.name: runs.finished(run, digest, homes / run.name) for run in planned}
     missing = [run for run in planned if not found[run.name]]
     minutes = runs.estimate_s(missing, num_frames, rows.sum()) / 60
@@ -136,7 +140,7 @@ def _only(planned: list[plan.Run], methods: str | Iterable[str] | None) -> list[
         raise BeamsightError("no method of this comparison can use these sensors")
     if methods is None:
         return planned
-    names = methods.replace(",", " ").split() if isinstance(methods, str) else list(methods)
+    names = words(methods)
     known = [run.name for run in planned]
     if unknown := [name for name in names or [""] if name not in known]:
         raise BeamsightError(f"--methods {unknown[0]}: this comparison has {', '.join(known)}")

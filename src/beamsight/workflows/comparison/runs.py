@@ -1,16 +1,10 @@
 """Training a comparison's models, each only once."""
 
 import time
-from dataclasses import fields
-from hashlib import blake2b
-from importlib.metadata import version
 from pathlib import Path
-
-import numpy as np
 
 from beamsight.methods.fusion.settings import usual_steps
 from beamsight.methods.registry import METHODS
-from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.recording import Recording
 from beamsight.runtime.model import Model
 from beamsight.support.errors import BeamsightError
@@ -19,7 +13,6 @@ from beamsight.workflows.comparison.plan import Run
 from beamsight.workflows.train import run_job
 
 DONE_FILE = "trained-for.txt"
-SAMPLED_FILES = 16
 
 # Rough costs of training, in passes of a 112x112 image through ResNet-18.
 _IMAGE_COST = {"lidar": 0.25, "radar": 0.1}
@@ -29,26 +22,14 @@ _FUSION_STEP_COST = 2.0
 _START_COST = 300.0
 
 
-def data_digest(recording: Recording) -> str:
-    """Of every column in memory, which heavy files there are, and a sample of their contents."""
-    digest = blake2b(repr((recording.read_options, recording.csi_layout)).encode(), digest_size=16)
-    rows = np.linspace(0, len(recording) - 1, SAMPLED_FILES).astype(int)
-    for column in (getattr(recording, field.name) for field in fields(recording)):
-        if isinstance(column, np.ndarray):
-            digest.update(
-                np.ascontiguousarray(column, str if column.dtype == object else None).data
-            )
-        elif isinstance(column, LazyColumn):
-            digest.update(bytes(key is None for key in column.keys))
-            for measurement in map(column.get, rows):
-                digest.update(b"" if measurement is None else measurement.tobytes())
-    return digest.hexdigest()
-
-
 def finished(run: Run, digest: str, folder: Path) -> Model | None:
     """The model in `folder`, if it is whole and was trained for just this."""
     try:
-        return Model(folder) if (folder / DONE_FILE).read_text() == _key(run, digest) else None
+        return (
+            Model(folder)
+            if (folder / DONE_FILE).read_text() == run.job.key(digest, run.sensors)
+            else None
+        )
     except (OSError, BeamsightError):
         return None
 
@@ -57,13 +38,8 @@ def trained(run: Run, recording: Recording, digest: str, folder: Path) -> Model:
     (folder / DONE_FILE).unlink(missing_ok=True)
     model = run_job(run.job, recording, run.sensors, folder)
     with replacing_file(folder / DONE_FILE) as draft:
-        draft.write_text(_key(run, digest))
+        draft.write_text(run.job.key(digest, run.sensors))
     return model
-
-
-def _key(run: Run, digest: str) -> str:
-    job = run.job.model_copy(update={"settings": run.job.method_settings().model_dump()})
-    return "\n".join([version("beamsight"), digest, ",".join(run.sensors), job.model_dump_json()])
 
 
 def estimate_s(runs: list[Run], num_frames: int, num_rows: int) -> float:

@@ -1,0 +1,72 @@
+"""One drive, replayed in the Rerun viewer."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from beamsight.methods.probing import Probing
+from beamsight.runtime.batch import replay
+from beamsight.runtime.model import Model, as_model
+from beamsight.sensors.choice import SensorNames
+from beamsight.support.errors import BeamsightError
+from beamsight.support.outputs import replacing_file
+from beamsight.workflows.load import Data, as_recording, refuse_inside
+
+
+def view(
+    model: Model | str | PathLike[str],
+    data: Data,
+    save: str | PathLike[str] | None = None,
+    *,
+    drive: int | None = None,
+    sensors: SensorNames = None,
+    probes: int | None = None,
+    reliability: float | None = None,
+    **options: Any,
+) -> int:
+    """Open a window on `drive` until it is closed, or write the replay to the file `save`.
+
+    Returns the drive's number: by default the first that the model has not seen. The other
+    arguments are as for `predict`.
+    """
+    if find_spec("rerun") is None:
+        raise BeamsightError('view needs Rerun: pip install ".[view]" in the beamsight folder')
+    if (
+        save is None
+        and sys.platform == "linux"
+        and not {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
+    ):
+        raise BeamsightError("there is no display; use --save FILE.rrd, and open that elsewhere")
+    model, probing = as_model(model, None), Probing.asked(probes, reliability)
+    recording = as_recording(data, options, model.card.read_options)
+    if save is not None:
+        refuse_inside(Path(save), recording)
+    used = model.sensors_for(recording, sensors, probing)
+    unseen = model.split.unseen_rows(recording)
+    drive = int(recording.drive[unseen.argmax()]) if drive is None else drive
+    if not (rows := recording.drive == drive).any():
+        first, last = recording.drive.min(), recording.drive.max()
+        raise BeamsightError(
+            f"{recording.name}: has no drive {drive}; they run from {first} to {last}"
+        )
+    shown = recording.select(rows)
+    estimator = model.prober(probing) if probing else model.estimator_for(recording.csi_layout)
+
+    from beamsight.evaluation.viewer import write_replay  # Loads Rerun.
+
+    kind = "simulated" if recording.is_simulated else "real"
+    title = (
+        f"Drive {drive}: {kind} data, {'held out' if unseen[rows].all() else 'seen in training'}"
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "drive.rrd") if save is None else Path(save)
+        with replacing_file(path) as draft:
+            write_replay(draft, title, model, shown, replay(estimator, shown, used))
+        if save is None and subprocess.call([sys.executable, "-m", "rerun", "--new", str(path)]):
+            raise BeamsightError("the Rerun viewer did not open; use --save FILE.rrd")
+    return drive
