@@ -90,7 +90,7 @@ def beams(folder, scratch, seed):
 
 
 def closed_loop_table(evaluations):
-    """Loss in dB, share within 1 dB, and beams measured a frame."""
+    """Loss, share within 1 dB, beams measured a frame, and net spectral efficiency."""
     methods = list(next(iter(evaluations.values()))[0].tables["beam"].scores)
     columns = [(0, method) for method in methods] + [(1, "fusion")]
     metrics = ("power_loss_db", "within_1_db", "probes", "net_se_bps_per_hz")
@@ -99,10 +99,11 @@ def closed_loop_table(evaluations):
         for name, both in evaluations.items()
     }
     values["Mean"] = np.mean(list(values.values()), axis=0)
-    yield f"| 4 probes: dB, within 1 dB, probes, net SE | {' | '.join(methods)} | reliability 0.95 |"
+    yield f"| 4 probes | {' | '.join(methods)} | reliability 0.95 |"
     yield "|---" * (len(columns) + 1) + "|"
     for name, cells in values.items():
-        yield f"| {name} | {' | '.join('{:.3f}, {:.1%}, {:.2f}, {:.2f}'.format(*c) for c in cells)} |"
+        texts = ("{:.3f} dB, {:.1%}, {:.2f} probes, SE {:.2f}".format(*cell) for cell in cells)
+        yield f"| {name} | {' | '.join(texts)} |"
 
 
 def ahead_table(evaluations):

@@ -3,7 +3,8 @@
     python benchmarks/scene_sensors.py WORK_FOLDER [--data DATA_FOLDER] [--only PARTS] [--seeds N]
 
 The simulated streets (about 15 GB) and the models stay in WORK_FOLDER and are reused, so delete
-the models after changing the code. DATA_FOLDER holds scenario5.zip, for the part `real`. Prints a Markdown table.
+the models after changing the code. DATA_FOLDER holds scenario5.zip, for the part `real`.
+Prints a Markdown table.
 """
 
 import argparse

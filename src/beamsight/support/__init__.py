@@ -1,1 +1,1 @@
-"""Plumbing that every layer may use: errors, safe writing, progress bars."""
+"""Plumbing that every layer may use: errors, limits, safe writing, progress bars."""
