@@ -56,10 +56,11 @@ class FusionRecipe(Recipe):
         self.planner, power_db = None, training.labels.power_db
         if "sweep" in sensors and power_db is not None and settings.probing_share:
             self.planner = ProbePlanner.fit(power_db)
+        # The windows of own probes come on top of the usual number of full sweeps.
         steps = settings.steps or max(
             usual_steps(len(training.recording)),
             FEWEST_STEPS_WITH_LOCATOR if self.network.locator or self.network.scene else 0,
-        )
+        ) / (1 - settings.probing_share if self.planner else 1)
         self.num_epochs = math.ceil(steps / BATCHES_PER_EPOCH)
         self.batches_per_epoch = math.ceil(steps / self.num_epochs)
 

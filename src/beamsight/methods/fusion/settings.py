@@ -14,7 +14,8 @@ def usual_steps(num_rows: int) -> float:
 class FusionSettings(Settings):
     width: PositiveInt = 64
     steps: PositiveInt | None = None
-    """By default 14 times the root of the training frames; 1,000 or more with CSI or a scene."""
+    """By default 14 times the root of the training frames; 1,000 or more with CSI or a scene.
+    The windows of own probes come on top."""
     batch_frames: PositiveInt = 512
     window_frames: PositiveInt = 40
     """How far back in a drive the gradient reaches."""

@@ -100,9 +100,12 @@ class RadarFrontEnd(ObjectFrontEnd):
 
 def range_doppler(cube: np.ndarray) -> np.ndarray:
     """(antenna, range, speed) from (antenna, sample, chirp), with standstill in the middle."""
-    import scipy.fft  # Slow to import, and most models have no radar.
+    import cv2  # Slow to import, but its FFT is twice as fast as SciPy's.
 
-    return scipy.fft.fft2(cube * _window(*cube.shape[1:]), overwrite_x=True)
+    spectrum = np.multiply(cube, _window(*cube.shape[1:]), dtype=np.complex64, order="C")
+    for antenna in spectrum[..., None].view(np.float32):
+        cv2.dft(antenna, antenna)
+    return spectrum
 
 
 @lru_cache(maxsize=2)
