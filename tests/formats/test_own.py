@@ -66,6 +66,17 @@ def test_each_vehicle_gets_its_own_sweeps_and_all_share_the_scene(tmp_path):
     assert read.lidar.get(0).shape == (3, 4)
 
 
+@pytest.mark.parametrize(("beams", "image_shape"), [(3, (2, 3, 3)), (300, (701, 333, 3))])
+def test_any_codebook_and_image_size_trains_and_probes(tmp_path, beams, image_shape):
+    images = np.random.default_rng(0).integers(256, size=(2, *image_shape), dtype=np.uint8)
+    power_db = toy.road(drives=5, frames=6, vehicles=2, beams=beams).power_db
+    camera = [images[frame % 2] for frame in ROAD.frame]
+    made = from_table(TABLE, origin_deg=ORIGIN, power_db=power_db, camera=camera)
+    model = beamsight.train(made, tmp_path / "model", settings={"steps": 2, "batch_frames": 24})
+    assert beamsight.evaluate(model, made, probes=2).value("beam", "probes") == 2
+    assert beamsight.predict(model, made, reliability=0.9)["served_beam"].between(1, beams).all()
+
+
 def test_one_long_drive_with_only_beam_numbers_is_split_in_blocks(tmp_path):
     made = from_table({"best_beam": np.arange(200) % 5 + 1}, num_beams=5)
     model = beamsight.train(made, tmp_path / "model", method="hold")

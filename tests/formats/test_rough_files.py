@@ -28,7 +28,7 @@ HABITS = st.fixed_dictionaries(
         "title": st.sampled_from(
             ["", "Drive log, 3 May; site 5\n\n", "sep=;\n", "index of runs\n"]
         ),
-        "case": st.sampled_from([str, str.upper, str.title, " {} ".format]),
+        "case": st.sampled_from([str, str.upper, str.title, lambda n: f" {n.replace('_', ' ')} "]),
         "newline": st.sampled_from(["\n", "\r\n", "\r"]),
         "encoding": st.sampled_from(["utf-8", "utf-8-sig"]),
         "padding": st.integers(0, 2),
@@ -88,7 +88,7 @@ def test_a_deepsense_index_in_any_habit(deepsense, habits, order, prefix, shout,
 @given(HABITS, st.integers(0, 1))
 def test_a_native_table_in_any_habit(native, habits, first_beam):
     folder, rows = native
-    rows = rows.assign(best_beam=ROAD.best_beam + first_beam)
+    rows = rows.assign(best_beam=ROAD.best_beam + first_beam, vehicle=["car-0", "car-0 "] * 5)
     save_as_spreadsheet(rows, folder / "inputs/0001/rows.csv", **habits)
     assert_reads_as_the_road(folder)
 

@@ -15,7 +15,6 @@ from beamsight.runtime.model import Model
 from beamsight.sensors.published import RangeAngleFrontEnd
 from beamsight.sensors.scene.lidar import LidarFrontEnd
 from beamsight.sensors.scene.objects import site_of
-from beamsight.support.errors import one_line
 from beamsight.support.progress import with_progress
 
 ANSWER, LABEL, BLOCKED, DIM = (255, 160, 40), (90, 170, 255), (255, 70, 70), (130, 130, 140)
@@ -28,15 +27,13 @@ def write_replay(
     path: Path, title: str, model: Model, drive: Recording, estimates: Estimates
 ) -> None:
     replay = _Replay(model, drive, estimates)
-    replay.stream.save(path, default_blueprint=replay.blueprint(title))
-    try:
-        for rows, frame in with_progress(drive.frames(), "Drawing", drive.instant.max() + 1):
-            replay.draw(rows, frame)
-        replay.stream.flush()
-    except RuntimeError as error:  # How Rerun reports a full disk.
-        raise OSError(one_line(error)) from error
-    finally:
-        replay.stream.disconnect()
+    # Gathered in memory, because Rerun's own writer hangs on a full disk.
+    content = rr.binary_stream(replay.stream)
+    replay.stream.send_blueprint(replay.blueprint(title))
+    for rows, frame in with_progress(drive.frames(), "Drawing", drive.instant.max() + 1):
+        replay.draw(rows, frame)
+    path.write_bytes(content.read() or b"")
+    replay.stream.disconnect()
 
 
 class _Replay:

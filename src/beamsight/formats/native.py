@@ -217,7 +217,7 @@ def _parse_table(content: bytes) -> pd.DataFrame:
         table[column] = whole_numbers_in(table, column)
     for column in table.columns.intersection(_REAL_COLUMNS):
         table[column] = numbers_in(table, column).replace([np.inf, -np.inf], np.nan)
-    table["vehicle"] = table["vehicle"].fillna("").map(from_cell)
+    table["vehicle"] = table["vehicle"].fillna("").str.strip(" ").map(from_cell)
     if (twice := table.duplicated(spec.KEY_COLUMNS)).any():
         raise ValueError(f"row {table.index[twice][0] + 1}: repeats a drive, frame and vehicle")
     return table

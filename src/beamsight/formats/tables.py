@@ -13,7 +13,7 @@ MOST_TITLE_LINES = 20
 def parse_table(
     text: str, is_known: Callable[[str], bool], rows: int | None = None
 ) -> pd.DataFrame:
-    """Cells as text, of which only an empty one is missing, under lower-case column names.
+    """Cells as text, of which only an empty one is missing, under names_like_this.
 
     The heading is the line and separator that give the most known names, so titles are passed over.
     Rows keep their number below the heading, counted from 0.
@@ -74,4 +74,4 @@ def whole_numbers_in(table: pd.DataFrame, column: str) -> pd.Series:
 
 
 def _name(cell: str) -> str:
-    return cell.strip().strip('"').strip().lower()
+    return "_".join(cell.strip().strip('"').lower().split())
