@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from beamsight.evaluation import metrics
 from beamsight.evaluation.intervals import Score, with_intervals
@@ -10,7 +12,7 @@ NAN = np.nan
 
 
 def values(named, rows):
-    return {name: metric(np.ones((1, rows)))[0] for name, metric in named.items()}
+    return {name: metric(metrics.Draws.once(rows))[0] for name, metric in named.items()}
 
 
 def test_top_k_and_dba():
@@ -64,6 +66,18 @@ def test_the_interval_is_that_of_drives_and_not_of_frames():
     score = with_intervals(named, np.repeat(np.arange(100), 50))["mean"]
     assert score.value == pytest.approx(of_drive.mean())
     assert score.high - score.low == pytest.approx(2 * 1.96 * of_drive.std() / 10, rel=0.1)
+
+
+@given(st.integers(1, 300), st.integers(1, 20), st.sampled_from([0.5, 0.9, 0.95]))
+def test_a_quantile_of_drawn_drives_is_that_of_their_repeated_rows(rows, drives, share):
+    random = np.random.default_rng(rows)
+    error_m, drive = random.exponential(size=rows), random.integers(drives, size=rows)
+    counts = random.integers(0, 3, (4, drives))
+    found = metrics.quantile(error_m, share)(metrics.Draws(counts.astype(float), drive))
+    for value, count in zip(found, counts, strict=True):
+        drawn = np.sort(np.repeat(error_m, count[drive]))
+        expected = drawn[int(np.ceil(share * len(drawn))) - 1] if len(drawn) else NAN
+        np.testing.assert_equal(value, expected)
 
 
 def test_what_the_frames_do_not_define_is_left_out():

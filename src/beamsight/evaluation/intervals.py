@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beamsight.evaluation.metrics import Metric
+from beamsight.evaluation.metrics import Draws, Metric
 
 NUM_RESAMPLES = 1000
-WEIGHTS_AT_ONCE = 2_000_000
+COUNTS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,16 @@ class Score:
 def with_intervals(metrics: dict[str, Metric], drive: np.ndarray) -> dict[str, Score]:
     """Score each metric. The resamples are the same for every method, and for every run."""
     drives, drive_of_row = np.unique(drive, return_inverse=True)
-    scores = {name: metric(np.ones((1, len(drive))))[0] for name, metric in metrics.items()}
+    scores = {name: metric(Draws.once(len(drive)))[0] for name, metric in metrics.items()}
     samples: dict[str, list[np.ndarray]] = {name: [] for name in metrics}
     random = np.random.default_rng(0)
-    at_once = max(1, WEIGHTS_AT_ONCE // len(drive))
+    at_once = max(1, COUNTS_AT_ONCE // len(drives))
     for done in range(0, NUM_RESAMPLES, at_once):
         evenly = np.full(len(drives), 1 / len(drives))
         counts = random.multinomial(len(drives), evenly, min(at_once, NUM_RESAMPLES - done))
-        weights = counts.astype(float)[:, drive_of_row]
+        draws = Draws(counts.astype(float), drive_of_row)
         for name, metric in metrics.items():
-            samples[name].append(metric(weights))
+            samples[name].append(metric(draws))
     return {
         name: _score(scores[name], np.concatenate(samples[name]) if len(drives) > 1 else None)
         for name in metrics

@@ -1,6 +1,8 @@
-"""Each score as a function of weights on the frames, so that one resampling serves them all."""
+"""Each score as a function of the drives that were drawn, so that one resampling serves them all."""
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +10,19 @@ from beamsight.methods.estimator import ranked_beams
 from beamsight.methods.probing import GOOD_ENOUGH_DB, served_loss_db
 from beamsight.recording.recording import NO_BEAM, peak_db
 
-Metric = Callable[[np.ndarray], np.ndarray]
-"""From (sample, row) weights to (sample,) scores; NaN where no frame counts."""
+
+class Draws(NamedTuple):
+    counts: np.ndarray
+    """(sample, drive) how often each drive was drawn."""
+    drive_of_row: np.ndarray
+
+    @classmethod
+    def once(cls, num_rows: int) -> "Draws":
+        return cls(np.ones((1, 1)), np.zeros(num_rows, int))
+
+
+Metric = Callable[[Draws], np.ndarray]
+"""Gives (sample,) scores; NaN where no frame counts."""
 
 DBA_BEAMS = 5
 """A guess this many beams off, or more, earns nothing."""
@@ -25,19 +38,30 @@ def mean(values: np.ndarray) -> Metric:
 
 def root_mean_square(values: np.ndarray) -> Metric:
     mean_square = mean(values**2)
-    return lambda weights: np.sqrt(mean_square(weights))
+    return lambda draws: np.sqrt(mean_square(draws))
 
 
 def quantile(values: np.ndarray, share: float) -> Metric:
     """The least value at or below which `share` of the frames lie."""
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
 
-    def score(weights: np.ndarray) -> np.ndarray:
+    def score(draws: Draws) -> np.ndarray:
+        counts, num_drives = draws.counts, draws.counts.shape[1]
         if not len(order):
-            return np.full(len(weights), np.nan)
-        below = weights[:, order].cumsum(axis=1)
-        reached = (below >= share * below[:, -1:]).argmax(axis=1)
-        return np.where(below[:, -1] > 0, values[order[reached]], np.nan)
+            return np.full(len(counts), np.nan)
+        # First the stretch of sorted rows that holds it, so that no sample has to visit all rows.
+        drive, width = draws.drive_of_row[order], max(math.isqrt(len(order)), num_drives)
+        in_stretch = np.zeros((math.ceil(len(order) / width), num_drives))
+        np.add.at(in_stretch, (np.arange(len(order)) // width, drive), 1)
+        ends = np.pad(counts @ in_stretch.T, ((0, 0), (1, 0))).cumsum(axis=1)
+        wanted, samples = share * ends[:, -1:], np.arange(len(counts))
+        stretch = (ends[:, 1:] >= wanted).argmax(axis=1)
+        places = np.minimum(stretch[:, None] * width + np.arange(width), len(order) - 1)
+        below = ends[samples, stretch, None] + np.take_along_axis(counts, drive[places], 1).cumsum(
+            1
+        )
+        reached = places[samples, (below >= wanted).argmax(axis=1)]
+        return np.where(ends[:, -1] > 0, values[order[reached]], np.nan)
 
     return score
 
@@ -49,10 +73,11 @@ def f1(called: np.ndarray, label: np.ndarray) -> Metric:
 
 
 def _ratio(above: np.ndarray, below: np.ndarray) -> Metric:
-    parts = np.column_stack([above, below]).astype(float)
-
-    def score(weights: np.ndarray) -> np.ndarray:
-        numerator, denominator = (weights @ parts).T
+    def score(draws: Draws) -> np.ndarray:
+        numerator, denominator = (
+            draws.counts @ np.bincount(draws.drive_of_row, part, draws.counts.shape[1])
+            for part in (above, below)
+        )
         return numerator / np.where(denominator > 0, denominator, np.nan)
 
     return score
@@ -137,8 +162,8 @@ def epoch_scores(rows: dict[str, np.ndarray], noise_db: float | None) -> dict[st
         known = best_beam != NO_BEAM
         ranked, power_db = ranked_beams(rows["beam_scores"][known]), _masked(power_db, known)
         scores = beam_metrics(ranked, best_beam[known], power_db, noise_db)
-        metrics |= {name: metric(np.ones((1, known.sum()))) for name, metric in scores.items()}
-    every_row = np.ones((1, len(next(iter(rows.values())))))
+        metrics |= {name: metric(Draws.once(known.sum())) for name, metric in scores.items()}
+    every_row = Draws.once(len(next(iter(rows.values()))))
     if "position_m" in rows:
         miss_m = rows["position_m"][:, :2] - rows["label.position_m"][:, :2]
         error_m = np.linalg.norm(miss_m, axis=1)

@@ -80,7 +80,7 @@ class Source(ABC):
         try:
             file, size = self._open(name)
             with file:
-                FILE_BYTES.check(size, self.describe(name))
+                FILE_BYTES.check(size, f"{self.path}/{name}")
                 return file.read(size)  # No further, whatever a zip's member really holds.
         except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             raise BeamsightError(f"{self.describe(name)}: {one_line(error)}") from error

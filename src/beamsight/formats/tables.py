@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 
 import pandas as pd
@@ -18,7 +19,8 @@ def parse_table(
     The heading is the line and separator that give the most known names, so titles are passed over.
     Rows keep their number below the heading, counted from 0.
     """
-    lines = list(islice(io.StringIO(text, newline=None), MOST_TITLE_LINES + 1))
+    body = io.StringIO(text, newline=None)
+    lines = list(islice(body, MOST_TITLE_LINES + 1))
     known = {
         (number, separator): sum(is_known(_name(cell)) for cell in line.split(separator))
         for number, line in enumerate(lines)
@@ -27,9 +29,7 @@ def parse_table(
     if not any(known.values()):
         return pd.DataFrame()
     title_lines, separator = max(known, key=known.__getitem__)
-    body = io.StringIO(text, newline=None)
-    for _ in range(title_lines):
-        body.readline()
+    body.seek(sum(map(len, lines[:title_lines])))
     # The heading is read as a row, so that a longer row is refused and never shifts the columns.
     cells = pd.read_csv(
         body,
@@ -52,6 +52,8 @@ def parse_table(
 
 def numbers_in(table: pd.DataFrame, column: str) -> pd.Series:
     """NaN where a cell is empty or says so. Anything else that is no number is refused."""
+    with suppress(ValueError):  # A clean column needs none of the slow steps below.
+        return table[column].astype(float)
     cells = table[column].str.strip()
     # With points in the same column, a comma could as well part the thousands.
     if table.attrs.get("decimal_comma") and not cells.str.contains(".", regex=False).any():
@@ -65,6 +67,8 @@ def numbers_in(table: pd.DataFrame, column: str) -> pd.Series:
 
 def whole_numbers_in(table: pd.DataFrame, column: str) -> pd.Series:
     """Through text and not floats, which would round a frame that is numbered in nanoseconds."""
+    with suppress(ValueError, TypeError, OverflowError):
+        return table[column].astype("int64")
     digits = table[column].fillna("").str.extract(r"^\s*(-?\d{1,19})(?:[.,]0{1,2})?\s*$")[0]
     if (wrong := digits.isna()).any():
         row = table.index[wrong][0]

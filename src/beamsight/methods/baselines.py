@@ -116,6 +116,9 @@ class NearestNeighbours:
 
         self._table = table
         self._prior = Hold(table)
+        # A sliver of each vote goes to the beams beside it, to settle ties.
+        beams = np.arange(len(table.get("beam_share", ())))
+        self._slivers = 1 / (1 + 20 * np.abs(beams[:, None] - beams))
         self._trees = {}
         for sensor in ("gnss", "sweep"):
             key = table.get(f"key.{sensor}", np.empty((0, 0)))
@@ -143,11 +146,9 @@ class NearestNeighbours:
             _fill(answers["position_m"], links, _mean(self._table["position_m"][rows], axis=1))
         if "beam_scores" in answers:
             for links, rows in by("last csi", "sweep", "gnss"):
-                beams = np.arange(answers["beam_scores"].shape[1])
-                distance = np.abs(self._table["best_beam"][rows, None] - beams)
-                voting = self._table["best_beam"][rows, None] != NO_BEAM
-                # A sliver of each vote goes to the beams beside it, to settle ties.
-                answers["beam_scores"][links] = (voting / (1 + 20 * distance)).sum(axis=1)
+                answers["beam_scores"][links] = _votes(
+                    self._table["best_beam"][rows], self._slivers
+                )
         for links, rows in by("last csi", "gnss", "sweep") if "blocked_prob" in answers else ():
             _fill(
                 answers["blocked_prob"], links, _mean(self._table["blocked_within"][rows], axis=1)
@@ -160,6 +161,13 @@ class NearestNeighbours:
         links = np.flatnonzero(np.isfinite(key[:, columns]).all(axis=1))
         ranks = list(range(1, max(1, round(np.sqrt(len(rows)) / 2)) + 1))
         return links, rows[tree.query(key[links][:, columns], k=ranks)[1]]
+
+
+def _votes(best_beam: np.ndarray, slivers: np.ndarray) -> np.ndarray:
+    """(link, beam) from each (link, neighbour). The last column gathers those with no beam."""
+    counts = np.zeros((len(best_beam), len(slivers) + 1))
+    np.add.at(counts, (np.arange(len(best_beam))[:, None], best_beam), 1)
+    return (counts[:, :-1] @ slivers).round(9)  # Rounded, so that a tie is one in any batch.
 
 
 def _single(row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

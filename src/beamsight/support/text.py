@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_FORMULA = r"'*(?:[=@\t\r]|[+-](?!\d*\Z))"
+_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d*\Z))")
 
 
 def words(given: str | Iterable[str]) -> list[str]:
@@ -13,8 +13,8 @@ def words(given: str | Iterable[str]) -> list[str]:
 
 def as_cell(name: str) -> str:
     """With an apostrophe in front if a spreadsheet would run it as a formula."""
-    return f"'{name}" if re.match(_FORMULA, name) else name
+    return f"'{name}" if _FORMULA.match(name) else name
 
 
 def from_cell(cell: str) -> str:
-    return cell[1:] if re.match(f"'{_FORMULA}", cell) else cell
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
