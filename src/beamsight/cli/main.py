@@ -10,7 +10,20 @@ from typer import Argument, Option
 
 import beamsight
 from beamsight.cli import printing
-from beamsight.cli.reading import with_read_options
+from beamsight.cli.options import (
+    AntennaHeight,
+    BlockageRule,
+    Data,
+    Json,
+    Model,
+    Probes,
+    RandomFrames,
+    Reliability,
+    Seed,
+    Sensors,
+    Settings,
+    with_read_options,
+)
 from beamsight.support.cluster import cluster
 from beamsight.support.errors import BeamsightError, one_line
 from beamsight.support.text import words
@@ -21,31 +34,6 @@ METHOD_NAMES = (
     "fusion, csi-vision, csi-vision-unaligned, csi-only, vision-only, beam-transformer, music, "
     "geometric, hold, knn"
 )
-
-Data = Annotated[Path, Argument(help="A recording: its folder, its index file or its zip.")]
-Model = Annotated[str, Argument(help="A folder written by train; or music or geometric.")]
-Sensors = Annotated[
-    str | None, Option(metavar="a,b", help="The inputs to use. By default all that fit.")
-]
-Probes = Annotated[
-    int | None, Option(metavar="K", help="Closed loop: measure only K beams a frame.")
-]
-Reliability = Annotated[
-    float | None,
-    Option(metavar="P", help="Closed loop: as few beams as keep a share P within 1 dB."),
-]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Settings = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A setting of the method.")
-]
-Seed = Annotated[int, Option(help="The same seed gives the same output on a CPU.")]
-RandomFrames = Annotated[
-    bool, Option("--random-frames", help="Split frames at random, and not by drive. It leaks.")
-]
-BlockageRule = Annotated[str, Option(help="auto, dataset, fade or percentile.")]
-AntennaHeight = Annotated[
-    float | None, Option(help="For geometric: the vehicle's antenna, in metres above the road.")
-]
 
 
 @app.callback(invoke_without_command=True)

@@ -70,10 +70,13 @@ class _Replay:
                 layout.BarChartView(
                     origin=f"links/{self._number[track[0]]}/power",
                     name="Beam power, dB above the weakest; orange: chosen",
+                    plot_legend=layout.PlotLegend(visible=False),
                 ),
                 layout.TimeSeriesView(origin=f"links/{self._number[track[0]]}/beam", name="Beam"),
                 layout.TimeSeriesView(
-                    origin=f"links/{self._number[track[0]]}/blockage", name="Blockage"
+                    origin=f"links/{self._number[track[0]]}/blockage",
+                    name="Blockage",
+                    axis_y=layout.ScalarAxis(range=(-0.05, 1.05)),
                 ),
                 name=str(self._drive.vehicle[track[0]]),
             )

@@ -155,8 +155,8 @@ class Tracker:
                 for key in tracks[0].state
             },
         )
-        for link, track in enumerate(tracks):
-            track.state = {key: values[link : link + 1] for key, values in after.items()}
+        for number, track in enumerate(tracks):
+            track.state = {key: values[number : number + 1] for key, values in after.items()}
             track.power_db.fill(np.nan)
             track.best_beam, track.frame_count, track.time_s = NO_BEAM, self._frame_count, time_s
         return dict(zip(frame.links, _each(estimates, len(tracks), self._unfamiliar), strict=True))

@@ -1,14 +1,40 @@
-"""The options that say how DATA is read, which every command shares."""
+"""The arguments and options that several commands share."""
 
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
+
+Data = Annotated[Path, Argument(help="A recording: its folder, its index file or its zip.")]
+Model = Annotated[str, Argument(help="A folder written by train; or music or geometric.")]
+Sensors = Annotated[
+    str | None, Option(metavar="a,b", help="The inputs to use. By default all that fit.")
+]
+Probes = Annotated[
+    int | None, Option(metavar="K", help="Closed loop: measure only K beams a frame.")
+]
+Reliability = Annotated[
+    float | None,
+    Option(metavar="P", help="Closed loop: as few beams as keep a share P within 1 dB."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="A setting of the method.")
+]
+Seed = Annotated[int, Option(help="The same seed gives the same output on a CPU.")]
+RandomFrames = Annotated[
+    bool, Option("--random-frames", help="Split frames at random, and not by drive. It leaks.")
+]
+BlockageRule = Annotated[str, Option(help="auto, dataset, fade or percentile.")]
+AntennaHeight = Annotated[
+    float | None, Option(help="For geometric: the vehicle's antenna, in metres above the road.")
+]
 
 _RAYS, _RADIO = "CSI from rays (DeepVerse)", "An imperfect radio"
-_OPTIONS = {
+_READING = {
     "array": (str, _RAYS, "Columns by rows, such as 4x4."),
     "subcarriers": (str, _RAYS, "start:stop:step, such as 0:512:64; or a list."),
     "num_paths": (int, _RAYS, "How many rays of each link to keep."),
@@ -27,7 +53,7 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        command(**{k: v for k, v in given.items() if k not in _OPTIONS or v is not None})
+        command(**{k: v for k, v in given.items() if k not in _READING or v is not None})
 
     *own, _ = inspect.signature(command).parameters.values()
     shared = [
@@ -37,7 +63,7 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
             default=None,
             annotation=Annotated[kind | None, Option(help=text, rich_help_panel=panel)],
         )
-        for name, (kind, panel, text) in _OPTIONS.items()
+        for name, (kind, panel, text) in _READING.items()
     ]
     run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *shared]}
