@@ -1,4 +1,4 @@
-"""Each score as a function of the drives that were drawn, so that one resampling serves them all."""
+"""Each score as a function of the drives that were drawn, so one resampling serves them all."""
 
 import math
 from collections.abc import Callable

@@ -185,9 +185,8 @@ class Recording:
 
 def best_beams(power_db: np.ndarray) -> np.ndarray:
     """The strongest measured beam of each sweep. NaN never wins; all NaN gives `NO_BEAM`."""
-    measured = ~np.isnan(power_db)
-    strongest = np.where(measured, power_db, -np.inf).argmax(axis=-1)
-    return np.where(measured.any(axis=-1), strongest, NO_BEAM)
+    strongest = np.fmax(power_db, -np.inf).argmax(axis=-1)
+    return np.where(np.isnan(peak_db(power_db)), NO_BEAM, strongest)
 
 
 def group_rows(key: np.ndarray) -> list[np.ndarray]:

@@ -210,5 +210,5 @@ def as_model(model: Model | str | PathLike[str], settings: Mapping[str, Any] | N
 
 def statuses(estimates: Estimates, unfamiliar: np.ndarray) -> np.ndarray:
     """For each link, "ok" or the chief reason to doubt its answer."""
-    own = "ok" if estimates.status is None else estimates.status
-    return np.where(unfamiliar, UNFAMILIAR_SITE, own).astype(object)
+    own = np.full(len(unfamiliar), "ok", object) if estimates.status is None else estimates.status
+    return np.where(unfamiliar, UNFAMILIAR_SITE, own) if unfamiliar.any() else own

@@ -183,10 +183,10 @@ class Tracker:
         if best_beam is not None:
             track.best_beam = int(self._indices([best_beam])[0])
             return track.best_beam + 1
-        indices = np.arange(len(track.power_db)) if beams is None else self._indices(beams)
-        measured_db = np.asarray(power_db, float)
-        if measured_db.shape != indices.shape:
-            raise BeamsightError(f"got {measured_db.size} powers for {indices.size} beams")
+        indices = slice(None) if beams is None else self._indices(beams)
+        measured_db, expected = np.asarray(power_db, float), track.power_db[indices]
+        if measured_db.shape != expected.shape:
+            raise BeamsightError(f"got {measured_db.size} powers for {expected.size} beams")
         track.power_db[indices] = np.where(np.isfinite(measured_db), measured_db, np.nan)
         track.best_beam = int(best_beams(track.power_db))
         return None if track.best_beam == NO_BEAM else track.best_beam + 1

@@ -24,5 +24,7 @@ class ClockFrontEnd(FrontEnd):
     def features(self, seen: Observations) -> np.ndarray:
         steps = seen.step_s / (self.usual_step_s or np.nan)
         known = steps >= 0
-        extra = np.where(known, np.minimum(steps, MAX_STEPS) - 1, 0)
-        return np.stack([known, extra], axis=1, dtype=np.float32)
+        features = np.empty((len(seen), 2), np.float32)
+        features[:, 0] = known
+        features[:, 1] = np.where(known, np.minimum(steps, MAX_STEPS) - 1, 0)
+        return features

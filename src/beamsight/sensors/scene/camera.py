@@ -65,8 +65,9 @@ class CameraFrontEnd(BoxesFrontEnd):
     def boxes(self, measurement: np.ndarray) -> tuple[np.ndarray, bool] | None:
         import cv2  # Slow to import, and most models have no camera.
 
-        coarse = measurement[::8, ::8]
-        if coarse.max() <= max(BLACK_LEVEL, coarse.min()):
+        # A few pixels nearly always show that there is a picture.
+        grids = (measurement[::step, ::step] for step in (64, 8))
+        if all(grid.max() <= max(BLACK_LEVEL, grid.min()) for grid in grids):
             return None
         contrast, is_unfamiliar = self.contrast(measurement)
         mask = contrast > THRESHOLD
