@@ -20,6 +20,13 @@ def real_data():
     return Path(folder)
 
 
+@pytest.fixture
+def checkpoint(tmp_path):
+    from beamsight.training.checkpoint import Checkpoint
+
+    return Checkpoint(tmp_path / "checkpoint", key="")
+
+
 @pytest.fixture(scope="session")
 def toy_road():
     return toy.road(drives=24, vehicles=2)

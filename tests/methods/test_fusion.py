@@ -63,11 +63,11 @@ def test_the_exported_step_equals_the_network_on_whole_drives(toy_model, toy_roa
         np.testing.assert_allclose(stepped[column], whole.flatten(), atol=2e-3, rtol=1e-3)
 
 
-def test_the_seed_decides_the_weights():
+def test_the_seed_decides_the_weights(checkpoint):
     def weights(seed):
         with seeded(seed):
             recipe = recipe_for(toy.road(), steps=4, width=16)
-            fit(recipe, lambda _: {}, dict)
+            fit(recipe, lambda _: {}, dict, checkpoint)
         return torch.cat([tensor.flatten() for tensor in recipe.network.state_dict().values()])
 
     assert torch.equal(weights(1), weights(1))
@@ -82,9 +82,9 @@ def test_the_seed_decides_the_weights():
         (("power_db", "best_beam", "blocked"), ("gnss",), {"position_m"}),
     ],
 )
-def test_it_trains_whichever_heads_have_labels(missing, sensors, expected):
+def test_it_trains_whichever_heads_have_labels(missing, sensors, expected, checkpoint):
     recipe = recipe_for(replace(toy.road(), **dict.fromkeys(missing)), sensors, steps=2, width=16)
-    assert np.isfinite(fit(recipe, lambda _: {}, dict)[0]["validation_loss"])
+    assert np.isfinite(fit(recipe, lambda _: {}, dict, checkpoint)[0]["validation_loss"])
     assert set(outputs_of(recipe)) & {"position_m", "beam_scores", "blocked_prob"} == expected
 
 

@@ -115,10 +115,10 @@ def test_the_multi_task_loss_is_the_weighted_sum():
     assert loss.item() == pytest.approx(expected, rel=0.01)
 
 
-def test_the_weights_of_the_best_validation_epoch_are_kept():
+def test_the_weights_of_the_best_validation_epoch_are_kept(checkpoint):
     with seeded(0):
         recipe = transformer_recipe(epochs=8)
-        losses = [epoch["validation_loss"] for epoch in fit(recipe, lambda _: {}, dict)]
+        losses = [epoch["validation_loss"] for epoch in fit(recipe, lambda _: {}, dict, checkpoint)]
     (batch,) = recipe.validation_batches()
     assert min(losses) < losses[-1]
     assert recipe.losses(batch, recipe.run(batch))["loss"].item() == pytest.approx(min(losses))

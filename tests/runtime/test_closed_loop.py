@@ -32,6 +32,14 @@ def test_beams_that_were_not_probed_change_nothing(toy_model, mode):
     np.testing.assert_array_equal(table["served_beam"], strongest + 1)
 
 
+def test_csi_is_off_in_closed_loop(comparison, small_street):
+    model, drive = comparison.models["fusion"], small_street.select(small_street.drive == 1)
+    table = beamsight.predict(model, drive, probes=4)
+    assert table.equals(beamsight.predict(model, replace(drive, csi=None), probes=4))
+    with pytest.raises(BeamsightError, match="with probing: has no csi"):
+        Tracker(model, sensors="csi,sweep", probes=4)
+
+
 def test_the_live_loop_gives_the_numbers_of_predict(toy_model):
     drive = ROAD.select(ROAD.drive == 1)
     table, tracker = beamsight.predict(toy_model, drive, probes=4), Tracker(toy_model, probes=4)

@@ -12,7 +12,10 @@ from beamsight import BeamsightError
 def test_only_held_out_drives_are_scored_and_every_frame_of_them(toy_model, toy_road):
     scores = beamsight.evaluate(toy_model, toy_road)
     assert scores.held_out == (3, 7, 11, 15, 19, 23)
-    assert list(scores.tables) == ["beam", "beam_without_sweep", "position", "blockage"]
+    assert (
+        " ".join(scores.tables)
+        == "beam beam_without_sweep position blockage position_ahead beam_ahead"
+    )
     rows = np.isin(toy_road.drive, scores.held_out)
     right = beamsight.predict(toy_model, toy_road)["beam_1"] == toy_road.best_beam + 1
     top1 = scores.tables["beam"].scores["fusion"]["top1"]
