@@ -1,6 +1,6 @@
 """Faults that show only in the values: NaN, frozen and repeated frames, GNSS jumps."""
 
-from hashlib import blake2b
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -60,9 +60,8 @@ def _check_column(recording: Recording, sensor: str, column: LazyColumn) -> list
     for row in with_progress(first_rows, f"Checking {sensor}", len(first_rows)):
         is_first[row] = True
         if (values := column.get(row)) is not None and values.size:
-            digest = blake2b(values.tobytes(), digest_size=6).digest()
-            content[keys[row]] = int.from_bytes(digest)
-            has_nan[row] = not np.isfinite(values).all()
+            content[keys[row]] = zlib.crc32(np.ascontiguousarray(values).data)
+            has_nan[row] = values.dtype.kind in "fc" and not np.isfinite(values).all()
     problems = Problem.in_rows("NaN", sensor, has_nan, recording.frame)
     if sensor != "boxes":  # A waiting vehicle keeps its box to the pixel.
         frozen = _is_frozen(recording, content[keys, None]) & is_first
