@@ -81,6 +81,9 @@ def test_one_long_drive_with_only_beam_numbers_is_split_in_blocks(tmp_path):
     made = from_table({"best_beam": np.arange(200) % 5 + 1}, num_beams=5)
     model = beamsight.train(made, tmp_path / "model", method="hold")
     assert beamsight.evaluate(model, made).held_out == (3, 7, 11, 15, 19)
+    other = from_table({"best_beam": (np.arange(100) + 2) % 5 + 1}, num_beams=5)
+    joint = beamsight.train([other, made], tmp_path / "joint", method="hold")
+    assert beamsight.evaluate(joint, made).held_out == (3, 7, 11, 15, 19)
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def test_only_tasks_that_srun_started_make_a_cluster(monkeypatch, given, expecte
 
 
 def test_a_stopped_training_harms_nothing_and_ends_as_if_never_stopped(data, alone, tmp_path):
-    out, checkpoint = tmp_path / "model", tmp_path / "model.checkpoint"
+    out, checkpoint = tmp_path / "model", tmp_path / "model.beamsight-checkpoint"
     before = contents(beamsight.train(ROAD, out, method="hold").folder)
     command = [sys.executable, *train_command(data, out)]
     for how in (signal.SIGINT, signal.SIGKILL):

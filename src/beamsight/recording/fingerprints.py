@@ -5,6 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
+from beamsight.recording.joining import LEAST_STRIDE
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.recording import Recording, group_rows
 
@@ -22,7 +23,8 @@ def fingerprints(recording: Recording) -> dict[int, list[np.ndarray]]:
     position_m = None if recording.position_m is None else recording.position_m[:, :2]
     columns = [(recording.power_db, 1e-2), (recording.gnss_deg, 1e-8), (position_m, 1e-3)]
     if all(values is None for values, _ in columns):  # Then a row's numbers must do.
-        numbers = [recording.drive, recording.frame, recording.best_beam, recording.blocked]
+        own_drive = recording.drive % LEAST_STRIDE
+        numbers = [own_drive, recording.frame, recording.best_beam, recording.blocked]
         columns = [(np.column_stack([x for x in numbers if x is not None]), 1.0)]
     units = {int(recording.split_unit[rows[0]]): rows for rows in group_rows(recording.split_unit)}
     prints: dict[int, list[np.ndarray]] = {unit: [] for unit in units}

@@ -11,14 +11,15 @@ from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.recording import NO_BEAM, Recording
 from beamsight.support.errors import BeamsightError
 
+LEAST_STRIDE = 1000
 _MUST_AGREE = ("num_beams", "csi_layout", "site", "read_options")
 _BLANKS = {"best_beam": NO_BEAM, "published_split": ""}
 
 
 def renumbered(recordings: Sequence[Recording]) -> list[Recording]:
-    """With up to 999 drives each, drive 3 of the second recording becomes 2003."""
+    """With drive numbers below 500, drive 3 of the second recording becomes 2003."""
     largest = max(int(np.abs([each.drive, each.split_unit]).max()) for each in recordings)
-    stride = max(10 ** len(str(2 * largest)), 1000)
+    stride = max(10 ** len(str(2 * largest)), LEAST_STRIDE)
     has_blocks = any(each.block is not None for each in recordings)
     return [
         replace(

@@ -41,7 +41,7 @@ from beamsight.support.outputs import check_replaceable, replacing_folder
 from beamsight.support.settings import Settings
 from beamsight.workflows.load import Data, as_recording, options_of, refuse_inside
 
-CHECKPOINT_SUFFIX = ".checkpoint"
+CHECKPOINT_SUFFIX = ".beamsight-checkpoint"
 
 
 def train(
