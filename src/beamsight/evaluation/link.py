@@ -12,13 +12,12 @@ from beamsight.evaluation.tables import Scorer, ScoreTable, Sensors
 from beamsight.methods.estimator import Estimates
 from beamsight.methods.probing import ProbePlanner, Prober, Probing, served_beams, served_loss_db
 from beamsight.recording.labels import Labelled
-from beamsight.recording.recording import NO_BEAM, best_beams, peak_db
+from beamsight.recording.recording import NO_BEAM, NOMINAL_STEP_S, best_beams, best_probed, peak_db
 from beamsight.runtime.batch import replay
 from beamsight.runtime.model import Model
 
 PROBE_S = 5e-3 / 64
 """5G NR sweeps 64 synchronisation blocks in 5 ms."""
-NOMINAL_FRAME_S = 0.1
 CURVE_BUDGETS = (1, 2, 3, 4, 8, 16)
 
 
@@ -88,7 +87,7 @@ class LinkScorer(Scorer):
         beam, num_probes = np.zeros((2, len(self.recording)), int)
         for track in self.recording.tracks:
             probed = search(self._radio_db[track], budget)
-            found = pd.Series(best_beams(np.where(probed, self._radio_db[track], np.nan)))
+            found = pd.Series(best_probed(self._radio_db[track], probed))
             beam[track] = found.mask(found == NO_BEAM).ffill().fillna(self.card.num_beams // 2)
             num_probes[track] = probed.sum(axis=1)
         return Service(beam, num_probes)
@@ -100,7 +99,7 @@ class LinkScorer(Scorer):
         }
         if self.card.noise_db is not None:
             snr_db = peak_db(power_db) - served_loss_db(beam, power_db) - self.card.noise_db
-            busy = num_probes * PROBE_S / (self.recording.usual_step_s or NOMINAL_FRAME_S)
+            busy = num_probes * PROBE_S / (self.recording.usual_step_s or NOMINAL_STEP_S)
             net = (1 - busy).clip(min=0) * metrics.spectral_efficiency(snr_db)
             measured["net_se_bps_per_hz"] = metrics.mean(net)
         return measured

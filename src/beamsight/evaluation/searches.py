@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from beamsight.recording.recording import best_beams
+from beamsight.recording.recording import best_probed
 
 Search = Callable[[np.ndarray, float], np.ndarray]
 
@@ -33,7 +33,7 @@ def hill_climbing(power_db: np.ndarray, budget: float) -> np.ndarray:
     probed[0] = _coarse_then_fine(power_db[0])
     best, lean = 0, 0.25
     for frame in range(1, len(probed)):
-        found = best_beams(np.where(probed[frame - 1], power_db[frame - 1], np.nan))
+        found = best_probed(power_db[frame - 1], probed[frame - 1])
         # An even budget's spare beam goes the way of the last move, or else to each side in turn.
         lean = 0.25 * np.sign(found - best) if found != best and frame > 1 else -lean
         best = int(found) if found >= 0 else best
@@ -45,7 +45,7 @@ def _coarse_then_fine(sweep_db: np.ndarray) -> np.ndarray:
     """Evenly spaced beams stand in for wide ones, which no recording has."""
     spacing = max(round(math.sqrt(len(sweep_db))), 1)
     coarse = np.arange(len(sweep_db)) % spacing == spacing // 2
-    best = best_beams(np.where(coarse, sweep_db, np.nan))
+    best = best_probed(sweep_db, coarse)
     return coarse | _around(float(best), spacing + 1, len(sweep_db))
 
 

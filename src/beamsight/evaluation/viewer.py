@@ -42,18 +42,17 @@ class _Replay:
     def __init__(self, model: Model, drive: Recording, estimates: Estimates) -> None:
         self.stream = rr.RecordingStream("beamsight")
         self._drive, self._estimates = drive, estimates
-        self._number = np.empty(len(drive), int)
-        for number, track in enumerate(drive.tracks):
-            self._number[track] = number
+        self._number = drive.track_of_row
+        self._start_s = np.nan if drive.time_s is None else np.fmin.reduce(drive.time_s)
         self._present: set[int] = set()
         rule = model.card.blockage_rule
         self._blocked = rule.blocked(drive) if rule else None
-        self._lidar_pose = None
+        site, self._lidar_pose = site_of(drive), None
         if isinstance(learnt := model.front_ends.get("lidar"), LidarFrontEnd):
             self._lidar_pose = learnt.world_from_sensor
-        elif pose := site_of(drive).lidar:
+        elif pose := site.lidar:
             self._lidar_pose = np.column_stack([pose.world_from_sensor, pose.position_m])
-        self._road_m = -(site_of(drive).array_height_m or 0)
+        self._road_m = -(site.array_height_m or 0)
 
     def blueprint(self, title: str) -> layout.Blueprint:
         sensors = self._drive.sensors
@@ -99,7 +98,7 @@ class _Replay:
     def draw(self, rows: np.ndarray, frame: Frame) -> None:
         self.stream.set_time("frame", sequence=int(self._drive.frame[rows[0]]))
         if frame.time_s is not None and np.isfinite(frame.time_s):
-            self.stream.set_time("time", duration=frame.time_s - np.nanmin(self._drive.time_s))  # type: ignore[arg-type]
+            self.stream.set_time("time", duration=frame.time_s - self._start_s)
         self._draw_scene(frame)
         present = set(self._number[rows].tolist())
         for number in self._present - present:

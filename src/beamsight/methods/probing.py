@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from beamsight.methods.estimator import Estimates, Estimator, State
-from beamsight.recording.recording import NO_BEAM, best_beams, peak_db
+from beamsight.recording.recording import NO_BEAM, best_beams, best_probed, peak_db
 from beamsight.sensors.observations import Observations
 from beamsight.support.errors import BeamsightError
 from beamsight.support.settings import Settings
@@ -140,7 +140,7 @@ class Prober:
 def served_beams(estimates: Estimates, power_db: np.ndarray) -> np.ndarray:
     """The strongest of each link's probes, or its best guess if none of them gave a reading."""
     assert estimates.probes is not None and estimates.beam_scores is not None
-    strongest = best_beams(np.where(estimates.probes, power_db, np.nan))
+    strongest = best_probed(power_db, estimates.probes)
     return np.where(strongest == NO_BEAM, estimates.beam_scores.argmax(axis=1), strongest)
 
 

@@ -8,11 +8,10 @@ import pandas as pd
 from beamsight.recording.frame import SCENE_SENSORS
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.problem import Problem
-from beamsight.recording.recording import Recording
+from beamsight.recording.recording import NOMINAL_STEP_S, Recording
 from beamsight.support.progress import with_progress
 
 MAX_SPEED_M_PER_S = 70.0
-NOMINAL_STEP_S = 0.1
 
 
 def check_values(recording: Recording) -> list[Problem]:

@@ -15,6 +15,8 @@ from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.problem import Problem
 
 NO_BEAM = -1
+NOMINAL_STEP_S = 0.1
+"""Between frames, where the data has no clock."""
 SIMULATED_NOTE = "Simulated data, not measurements."
 PositionReference = Literal["truth", "corrected track", "gnss"]
 
@@ -127,6 +129,14 @@ class Recording:
         return np.split(order, np.flatnonzero(is_new) + 1) if len(order) else []
 
     @cached_property
+    def track_of_row(self) -> np.ndarray:
+        """For each row, the place of its track in `tracks`."""
+        numbers = np.empty(len(self), int)
+        for number, track in enumerate(self.tracks):
+            numbers[track] = number
+        return numbers
+
+    @cached_property
     def previous_row(self) -> np.ndarray:
         """For each row, the one before it in its track, or -1."""
         previous = np.full(len(self), -1)
@@ -187,6 +197,11 @@ def best_beams(power_db: np.ndarray) -> np.ndarray:
     """The strongest measured beam of each sweep. NaN never wins; all NaN gives `NO_BEAM`."""
     strongest = np.fmax(power_db, -np.inf).argmax(axis=-1)
     return np.where(np.isnan(peak_db(power_db)), NO_BEAM, strongest)
+
+
+def best_probed(power_db: np.ndarray, probed: np.ndarray) -> np.ndarray:
+    """As `best_beams`, among the masked beams."""
+    return best_beams(np.where(probed, power_db, np.nan))
 
 
 def group_rows(key: np.ndarray) -> list[np.ndarray]:

@@ -19,9 +19,6 @@ def replay(estimator: Estimator, recording: Recording, sensors: Collection[str])
 
     An estimator that names probes is shown, of each sweep, only the beams that it named.
     """
-    track_of_row = np.empty(len(recording), int)
-    for number, track in enumerate(recording.tracks):
-        track_of_row[track] = number
     # Going by the frame's place in its drive keeps the vehicles of one frame in one batch.
     first_instant = pd.Series(recording.instant).groupby(recording.drive).transform("min")
     state = estimator.initial_state(len(recording.tracks))
@@ -29,7 +26,7 @@ def replay(estimator: Estimator, recording: Recording, sensors: Collection[str])
     with progress_bar("Predicting", len(recording)) as advance:
         for same_step in group_rows(recording.instant - first_instant.to_numpy()):
             for rows in in_batches(same_step, recording, LINKS_AT_ONCE):
-                tracks = track_of_row[rows]
+                tracks = recording.track_of_row[rows]
                 seen = observe_rows(recording, rows, sensors)
                 if "probes" in columns:
                     seen = seen.with_probes(columns["probes"][recording.previous_row[rows]])

@@ -35,7 +35,6 @@ class OnnxGraph:
         options.intra_op_num_threads = 1  # One step is too small to share between threads.
         options.log_severity_level = 4
         try:
-            # From bytes, so that the graph cannot name another file for its weights.
             self._session = onnxruntime.InferenceSession(
                 path.read_bytes(), options, providers=["CPUExecutionProvider"]
             )

@@ -93,13 +93,11 @@ def route_loss(moves_m: Tensor, ahead_m: Tensor, label_m: Tensor, steps: Tensor)
     """Of the places ahead, and of the speed against the step to the next frame."""
     later_m = ahead_of(label_m[..., :2])
     moved_m = (later_m[..., 0, :] - label_m[..., :2]) / ahead_of(steps)[..., 0, :].clamp(min=0.2)
-    return sum(
-        (
-            _mean(position_errors_m(answer_m, true_m)[0], true_m[..., 0].isfinite())
-            for answer_m, true_m in ((ahead_m, later_m), (moves_m, moved_m))
-        ),
-        moves_m.new_zeros(()),
-    )
+    return _mean_distance_m(ahead_m, later_m) + _mean_distance_m(moves_m, moved_m)
+
+
+def _mean_distance_m(answer_m: Tensor, label_m: Tensor) -> Tensor:
+    return _mean(position_errors_m(answer_m, label_m)[0], label_m[..., 0].isfinite())
 
 
 def ahead_of(label: Tensor) -> Tensor:
