@@ -14,11 +14,11 @@ from beamsight.formats.native import read_context
 from beamsight.formats.native_writer import Part, save_recording
 from beamsight.formats.options import ReadOptions
 from beamsight.formats.registry import read_recording
-from beamsight.formats.site import Pinhole, Site
 from beamsight.geometry.arrays import CsiLayout, PlanarArray
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.problem import Problem
 from beamsight.recording.recording import NO_BEAM, Recording, best_beams
+from beamsight.recording.survey import Pinhole, Survey
 from beamsight.support.errors import BeamsightError
 
 MANIFEST = "beamsight-recording.json"
@@ -284,7 +284,7 @@ def test_options_for_rays_are_refused(saved):
 
 
 def test_site_facts_and_nights_come_back(tmp_path):
-    site = Site(camera=Pinhole(position_m=(0, 0, 1), focal_px=700))
+    site = Survey(camera=Pinhole(position_m=(0, 0, 1), focal_px=700))
     context = read_context(save_recording([Part(everything(), night=True)], tmp_path, site=site))
     assert (context.site, context.night, context.simulated) == (site, {3: True, -1: True}, False)
 

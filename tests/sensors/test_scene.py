@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from beamsight.formats.decoders import decode_image
-from beamsight.formats.site import Site
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.recording import Recording
+from beamsight.recording.survey import Survey
 from beamsight.sensors.observations import observe_rows
 from beamsight.sensors.published import ImageFrontEnd
 from beamsight.sensors.scene import alignment
@@ -20,7 +20,7 @@ from beamsight.sensors.scene.radar import RadarFrontEnd
 
 @pytest.fixture(scope="module")
 def site(small_street):
-    return Site(**small_street.site)
+    return Survey(**small_street.site)
 
 
 @pytest.fixture(scope="module")

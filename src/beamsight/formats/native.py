@@ -27,7 +27,7 @@ from beamsight.support.limits import BEAMS, TooLargeError
 from beamsight.support.text import from_cell
 
 if TYPE_CHECKING:
-    from beamsight.formats.site import Site
+    from beamsight.recording.survey import Survey
 
 _WHOLE_COLUMNS = ["drive", "frame", "block"]
 _LABEL_COLUMNS = [name for names in spec.LABEL_COLUMNS.values() for name in names]
@@ -43,7 +43,7 @@ class Context:
     """What a native recording knows beyond its `Recording`. Only `site` may serve as an input."""
 
     simulated: bool
-    site: "Site | None"
+    site: "Survey | None"
     night: dict[int, bool]
     """For each drive of which it is known."""
     traffic: pd.DataFrame | None
@@ -90,7 +90,7 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
 
 def read_context(path: str | PathLike[str]) -> Context:
     """The site's facts and the further truth of DATA. Any other format has none."""
-    from beamsight.formats.site import Site  # Its imports are slow, and `read` needs none.
+    from beamsight.recording.survey import Survey  # Its imports are slow, and `read` needs none.
 
     source = open_source(Path(path))
     if not (indexes := source.find(spec.MANIFEST)):
@@ -105,7 +105,7 @@ def read_context(path: str | PathLike[str]) -> Context:
     site, traffic = folder.manifest.site, list(folder.tables(spec.TRAFFIC))
     return Context(
         simulated=folder.manifest.simulated,
-        site=None if site is None else Site.checked(site, f"{source.describe(indexes[0])}: site"),
+        site=None if site is None else Survey.checked(site, f"{source.describe(indexes[0])}: site"),
         night=night,
         traffic=pd.concat(traffic, ignore_index=True) if traffic else None,
     )

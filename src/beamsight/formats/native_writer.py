@@ -12,9 +12,9 @@ import pandas as pd
 
 from beamsight.formats import encoders
 from beamsight.formats import native_manifest as spec
-from beamsight.formats.site import Site
 from beamsight.recording.problem import Problem
 from beamsight.recording.recording import NO_BEAM, SIMULATED_NOTE, Recording
+from beamsight.recording.survey import Survey
 from beamsight.support.errors import BeamsightError
 from beamsight.support.outputs import replacing_folder
 from beamsight.support.text import as_cell
@@ -40,7 +40,7 @@ def save_recording(
     recording: Recording | Iterable[Recording | Part],
     out: str | PathLike[str],
     *,
-    site: Site | None = None,
+    site: Survey | None = None,
     image_format: ImageFormat = "png",
 ) -> Path:
     """Save a recording, or its pieces in turn. With PNG nothing is lost; JPEG is far smaller."""
@@ -66,7 +66,7 @@ def write_native(
     parts: Iterable[Part],
     folder: Path,
     *,
-    site: Site | None = None,
+    site: Survey | None = None,
     image_format: ImageFormat = "png",
 ) -> None:
     """Fill an empty folder. Each part is let go before the next is asked for."""

@@ -80,7 +80,7 @@ class Recording:
     stores_rays: bool = False
     """Whether the CSI is computed from rays, for whichever array and subcarriers are asked for."""
     site: dict[str, Any] | None = None
-    """The sensors' poses and calibration, as the fields of `Site`, where the data gives them."""
+    """The sensors' poses and calibration, as the fields of `Survey`, where the data gives them."""
 
     def __len__(self) -> int:
         return len(self.frame)

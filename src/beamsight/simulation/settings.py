@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from beamsight.formats.site import Fmcw, Pinhole, Pose
+from beamsight.recording.survey import Fmcw, Pinhole, Pose
 from beamsight.support.errors import BeamsightError, one_line
 from beamsight.support.settings import Settings
 

@@ -10,11 +10,11 @@ import pandas as pd
 
 from beamsight.formats.native import SIMULATED_NOTE
 from beamsight.formats.native_writer import Part
-from beamsight.formats.site import Fmcw, Pinhole, Pose, Site
 from beamsight.geometry.geodesy import geodetic_from_local
 from beamsight.recording.frame import SCENE_SENSORS, SENSORS
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.recording import Recording, best_beams
+from beamsight.recording.survey import Fmcw, Pinhole, Pose, Survey
 from beamsight.simulation.radio.links import Links, Trace, trace_links
 from beamsight.simulation.radio.tracer import Tracer
 from beamsight.simulation.sensors.boxes import Detector
@@ -95,9 +95,9 @@ class Street:
         return self._turned(point_m - self.settings.radio.array.position_m)
 
     @property
-    def site(self) -> Site:
+    def site(self) -> Survey:
         settings = self.settings
-        return Site(
+        return Survey(
             array_height_m=settings.radio.array.position_m[2],
             sweep_array=self._placed(settings.radio.array, Pose),
             camera=self._placed(settings.camera, Pinhole),

@@ -10,7 +10,7 @@ from beamsight.sensors.front_end import SceneFrontEnd, sampled
 from beamsight.sensors.scene.alignment import Pairs
 
 if TYPE_CHECKING:
-    from beamsight.formats.site import Site
+    from beamsight.recording.survey import Survey
 
 OBJECT_FEATURES = [1, 2, 2, 1, 6]
 """Found, and then the fields of `Objects`."""
@@ -78,10 +78,12 @@ class ObjectFrontEnd(SceneFrontEnd):
         return Pairs.of(vehicles_m, detections)
 
 
-def site_of(recording: Recording) -> "Site":
-    from beamsight.formats.site import Site  # Its imports are slow, and only training needs it.
+def site_of(recording: Recording) -> "Survey":
+    from beamsight.recording.survey import (
+        Survey,  # Its imports are slow, and only training needs it.
+    )
 
-    return Site.checked(recording.site or {}, f"{recording.name}: site")
+    return Survey.checked(recording.site or {}, f"{recording.name}: site")
 
 
 def as_columns(place_m: np.ndarray) -> np.ndarray:

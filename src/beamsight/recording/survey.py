@@ -1,4 +1,4 @@
-"""Optional facts about a site: where its sensors stand and how they are calibrated."""
+"""What a recording states about its site: where the sensors stand and how they are built."""
 
 from functools import lru_cache
 
@@ -62,7 +62,7 @@ class Fmcw(Pose):
         return speed_of_light * self.sample_rate_hz / (2 * self.slope_hz_per_s)
 
 
-class Site(Settings):
+class Survey(Settings):
     """Poses are east, north and up from the RSU's array, like every position label."""
 
     array_height_m: float | None = None

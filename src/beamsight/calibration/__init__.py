@@ -1,0 +1,1 @@
+"""The site, fitted from traffic: sensor poses, the road and the radio."""

@@ -1,0 +1,1 @@
+"""One detector a scene sensor: from its measurement to road users, in metres."""

@@ -1,0 +1,37 @@
+"""The role of a detector, and the one form in which every scene sensor reports."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from beamsight.support.stored import Stored
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detections:
+    """The road users that one sensor finds in one frame. Axes are east and north of the array."""
+
+    position_m: Float[np.ndarray, "object 2"]
+    """Of the middle of the footprint."""
+    covariance_m2: Float[np.ndarray, "object 2 2"]
+    size_m: Float[np.ndarray, "object 3"]
+    """Length, width and height; NaN where the sensor cannot tell."""
+    radial_speed_mps: Float[np.ndarray, " object"]
+    """Away from the sensor; NaN but for a radar."""
+    sensor_m: Float[np.ndarray, " 2"]
+    """Where the sensor stands."""
+    is_unfamiliar: bool = False
+    """Whether the sensor does not see the background that it was calibrated on."""
+
+    def __len__(self) -> int:
+        return len(self.position_m)
+
+
+class Detector(Stored):
+    """Its fields are its calibration. It has no memory, so detections can be cached."""
+
+    @abstractmethod
+    def detect(self, measurement: np.ndarray) -> Detections | None:
+        """From what `Frame` holds for the sensor. None if the sensor has failed."""

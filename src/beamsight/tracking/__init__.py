@@ -1,0 +1,1 @@
+"""The filters: tracks of the scene, and each link's position and beam."""
