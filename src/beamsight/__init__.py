@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from beamsight.formats.native_writer import save_recording as save_recording
-    from beamsight.formats.own import from_table as from_table
-    from beamsight.formats.streams import Stream as Stream
+    from beamsight.formats.native.writer import save_recording as save_recording
+    from beamsight.formats.own.streams import Stream as Stream
+    from beamsight.formats.own.table import from_table as from_table
     from beamsight.geometry.arrays import CsiLayout as CsiLayout
     from beamsight.geometry.arrays import PlanarArray as PlanarArray
     from beamsight.recording.frame import Frame as Frame
@@ -37,17 +37,17 @@ _HOMES = {
     "Model": "runtime.model",
     "PlanarArray": "geometry.arrays",
     "Recording": "recording.recording",
-    "Stream": "formats.streams",
+    "Stream": "formats.own.streams",
     "Tracker": "runtime.tracker",
     "bench": "workflows.benchmark.bench",
     "compare": "workflows.comparison.compare",
     "demo": "workflows.demo",
     "evaluate": "workflows.evaluate",
-    "from_table": "formats.own",
+    "from_table": "formats.own.table",
     "inspect": "workflows.inspect",
     "load": "workflows.load",
     "predict": "workflows.predict",
-    "save_recording": "formats.native_writer",
+    "save_recording": "formats.native.writer",
     "simulate": "simulation.run",
     "train": "workflows.train",
     "view": "workflows.view",

@@ -1,6 +1,6 @@
 import pytest
 
-from beamsight.formats.matlab_script import MatlabScript
+from beamsight.formats.deepverse.matlab_script import MatlabScript
 from beamsight.support.errors import BeamsightError
 
 

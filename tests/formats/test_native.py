@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beamsight.formats.native import read_context
-from beamsight.formats.native_writer import Part, save_recording
+from beamsight.formats.native.writer import Part, save_recording
 from beamsight.formats.options import ReadOptions
 from beamsight.formats.registry import read_recording
 from beamsight.geometry.arrays import CsiLayout, PlanarArray

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from beamsight.formats.native import read_context
-from beamsight.formats.native_writer import save_recording
+from beamsight.formats.native.writer import save_recording
 from beamsight.formats.options import ReadOptions
 from beamsight.formats.registry import read_recording
 from beamsight.recording.frame import SENSORS

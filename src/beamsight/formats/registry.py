@@ -16,9 +16,9 @@ from beamsight.support.errors import BeamsightError
 SIMULATION_FILE = "simulated-{}.yaml"
 """The settings that `simulate` leaves beside a recording, named by its layout."""
 FORMATS = {
-    "beamsight-recording.json": "beamsight.formats.native",
-    "config.m": "beamsight.formats.deepverse",
-    "*.csv": "beamsight.formats.deepsense",
+    "beamsight-recording.json": "beamsight.formats.native.reader",
+    "config.m": "beamsight.formats.deepverse.reader",
+    "*.csv": "beamsight.formats.deepsense.reader",
 }
 """The pattern of each format's index file, and the module whose `read` takes what it finds.
 

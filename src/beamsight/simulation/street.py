@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from beamsight.formats.native import SIMULATED_NOTE
-from beamsight.formats.native_writer import Part
+from beamsight.formats.native.writer import Part
 from beamsight.geometry.geodesy import geodetic_from_local
 from beamsight.recording.frame import SCENE_SENSORS, SENSORS
 from beamsight.recording.lazy import LazyColumn
-from beamsight.recording.recording import Recording, best_beams
+from beamsight.recording.recording import SIMULATED_NOTE, Recording, best_beams
 from beamsight.recording.survey import Fmcw, Pinhole, Pose, Survey
 from beamsight.simulation.radio.links import Links, Trace, trace_links
 from beamsight.simulation.radio.tracer import Tracer

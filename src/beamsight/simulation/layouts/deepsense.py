@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from beamsight.formats.encoders import encode_jpeg, encode_npy
-from beamsight.formats.native_writer import write_measurements, write_table
+from beamsight.formats.native.writer import write_measurements, write_table
 from beamsight.geometry.geodesy import geodetic_from_local
 from beamsight.recording.recording import Recording
 from beamsight.simulation.street import SimulatedPart, Street

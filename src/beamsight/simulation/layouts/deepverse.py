@@ -11,7 +11,7 @@ from pypcd4 import Encoding, PointCloud
 from scipy.io import savemat
 
 from beamsight.formats.encoders import encode_png
-from beamsight.formats.native_writer import write_measurements
+from beamsight.formats.native.writer import write_measurements
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.simulation.radio.links import Links
 from beamsight.simulation.street import SimulatedPart, Street

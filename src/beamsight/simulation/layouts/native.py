@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from beamsight.formats.native_writer import write_native
+from beamsight.formats.native.writer import write_native
 from beamsight.simulation.street import SimulatedPart, Street
 
 BYTES_A_PIXEL, BYTES_A_POINT, BYTES_A_RADAR_SAMPLE = 0.35, 16, 4

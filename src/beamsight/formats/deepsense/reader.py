@@ -9,7 +9,7 @@ import pandas as pd
 
 from beamsight.formats.beams import beam_indices, in_db
 from beamsight.formats.decoders import present_files, scene_column
-from beamsight.formats.deepsense_index import read_index
+from beamsight.formats.deepsense.index import read_index
 from beamsight.formats.options import ReadOptions
 from beamsight.formats.source import Source
 from beamsight.geometry.geodesy import is_fix, local_from_geodetic, without_height

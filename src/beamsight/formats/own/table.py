@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from beamsight.formats import native_manifest as spec
 from beamsight.formats.beams import labelled_beams
 from beamsight.formats.decoders import read_scene_file
-from beamsight.formats.native import real_columns, unknown_columns
+from beamsight.formats.native import manifest as spec
+from beamsight.formats.native.reader import real_columns, unknown_columns
+from beamsight.formats.own.streams import Stream, seconds
 from beamsight.formats.source import FolderSource
-from beamsight.formats.streams import Stream, seconds
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.geometry.geodesy import MAX_RANGE_M, is_fix, local_from_geodetic, without_height
 from beamsight.recording.blocks import contiguous_blocks

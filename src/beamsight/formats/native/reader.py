@@ -1,4 +1,4 @@
-"""beamsight's own format: plain tables, and a file for each measurement."""
+"""A native folder or zip as a `Recording`, and what it knows beyond one."""
 
 import posixpath
 from collections.abc import Collection, Iterator
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from beamsight.formats import native_manifest as spec
 from beamsight.formats.beams import labelled_beams
 from beamsight.formats.decoders import decode_npy, present_files, scene_column
+from beamsight.formats.native import manifest as spec
 from beamsight.formats.options import ReadOptions
 from beamsight.formats.source import Source, open_source, resolve
 from beamsight.formats.tables import numbers_in, parse_table, whole_numbers_in

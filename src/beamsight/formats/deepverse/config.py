@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beamsight.formats.matlab_script import MatlabScript
+from beamsight.formats.deepverse.matlab_script import MatlabScript
 from beamsight.formats.options import ReadOptions, parse_array, parse_subcarriers
 from beamsight.geometry.arrays import CsiLayout, PlanarArray
 from beamsight.support.errors import BeamsightError

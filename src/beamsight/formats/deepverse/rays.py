@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beamsight.formats.decoders import decode_mat
-from beamsight.formats.deepverse_config import RadioConfig
+from beamsight.formats.deepverse.config import RadioConfig
 from beamsight.geometry.arrays import direction_from_angles
 from beamsight.geometry.channel import Paths
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from beamsight.formats.decoders import scene_column
-from beamsight.formats.deepverse_config import RadioConfig, radio_config
-from beamsight.formats.deepverse_rays import User, decode_rays
-from beamsight.formats.deepverse_scenario import Moment, Scenario
-from beamsight.formats.matlab_script import MatlabScript
+from beamsight.formats.deepverse.config import RadioConfig, radio_config
+from beamsight.formats.deepverse.matlab_script import MatlabScript
+from beamsight.formats.deepverse.rays import User, decode_rays
+from beamsight.formats.deepverse.scenario import Moment, Scenario
 from beamsight.formats.options import ReadOptions
 from beamsight.formats.source import FolderSource, Source, ZipSource
 from beamsight.geometry.arrays import CsiLayout

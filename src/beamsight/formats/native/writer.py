@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from beamsight.formats import encoders
-from beamsight.formats import native_manifest as spec
+from beamsight.formats.native import manifest as spec
 from beamsight.recording.problem import Problem
 from beamsight.recording.recording import NO_BEAM, SIMULATED_NOTE, Recording
 from beamsight.recording.survey import Survey

@@ -1,0 +1,1 @@
+"""DeepVerse 6G: ray-traced scenes, as MATLAB files beside a config.m."""

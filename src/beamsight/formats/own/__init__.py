@@ -1,0 +1,1 @@
+"""A user's own table, arrays and sensor streams."""
