@@ -1,4 +1,3 @@
-PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
@@ -7,8 +6,10 @@ READY := $(VENV)/.ready
 
 setup: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
+# An environment of another Python is made again; one of this Python is only brought up to date.
+$(READY): pyproject.toml constraints.txt .python-version
+	@PYTHON=$(BIN)/python .ci/find-python >/dev/null 2>&1 && test -x $(BIN)/pip || \
+		{ python="$$(.ci/find-python)" && "$$python" -m venv --clear $(VENV); }
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
