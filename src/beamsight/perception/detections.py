@@ -8,6 +8,9 @@ from jaxtyping import Float
 
 from beamsight.support.stored import Stored
 
+CAR_SIZE_M = (4.4, 1.8, 1.5)
+"""Length, width and height."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Detections:
@@ -24,6 +27,8 @@ class Detections:
     """Where the sensor stands."""
     is_unfamiliar: bool = False
     """Whether the sensor does not see the background that it was calibrated on."""
+    heading_rad: Float[np.ndarray, " object"] | None = None
+    """Of the length, from east towards north, give or take half a turn. NaN where unknown."""
 
     def __len__(self) -> int:
         return len(self.position_m)

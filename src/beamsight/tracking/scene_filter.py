@@ -1,0 +1,202 @@
+"""One track's Kalman filter: constant velocity, and a slow error for each sensor.
+
+A detector makes much the same error in one frame as in the next, so averaging does not remove
+it. The state is therefore x = (p, v, b_1 ... b_4): position, velocity, and for each sensor a
+first-order Gauss-Markov process b of unit variance (Bar-Shalom et al. 2001, section 8.2).
+A detection of covariance R, taken `age` ago, of which the share c is slow, is
+
+    z = p - age v + (c R)^(1/2) b + white noise of covariance (1 - c) R.
+
+While a good sensor sees the track, a poor one mostly learns its own b and does not move p.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from jaxtyping import Float
+from numba import njit
+
+from beamsight.tracking import kalman
+
+SENSORS = ("lidar", "boxes", "camera", "radar")
+"""In the order in which they are taken in: the most exact first."""
+SLOW_SHARE = (0.4, 0.8, 0.8, 0.5)
+"""Of the variance of each sensor's detections."""
+SLOW_MEMORY_S = (1.0, 3.0, 3.0, 2.0)
+ACCELERATION_M2PS3 = 1.0
+"""Power spectral density of the white acceleration, along each axis."""
+FIRST_SPEED_MPS = 9.0
+"""Standard deviation of a new track's velocity, along each axis."""
+RADIAL_SPEED_ERROR_MPS = 0.6
+GATE = 16.0
+"""Squared Mahalanobis distance, which 99.9% of right detections keep within."""
+
+STATES = 4 + 2 * len(SENSORS)
+TRACK = np.dtype(
+    [
+        ("number", int),
+        ("mean", float, STATES),
+        ("covariance", float, (STATES, STATES)),
+        ("size_m", float, 3),
+        ("size_weight", float, 3),
+        ("heading_rad", float),
+        ("has_moved", bool),
+        ("existence", float),
+        ("unseen_s", float, len(SENSORS)),
+        ("detection_chance", float, len(SENSORS)),
+    ],
+    align=True,
+)
+DETECTION = np.dtype(
+    [
+        ("position_m", float, 2),
+        ("axes", float, (2, 2)),  # The covariance's eigenvectors, as rows.
+        ("variance_m2", float, 2),  # Its eigenvalues.
+        ("size_m", float, 3),
+        ("heading_rad", float),
+        ("sight", float, 2),  # Unit vector from the sensor.
+        ("range_m", float),
+        ("radial_speed_mps", float),
+        ("age_s", float),
+        ("sensor", int),
+    ],
+    align=True,
+)
+
+
+@lru_cache(maxsize=16)
+def motion_model(
+    step_s: float,
+) -> tuple[Float[np.ndarray, "state state"], Float[np.ndarray, "state state"]]:
+    """The transition F and the process noise Q (Bar-Shalom et al. 2001, section 6.2.2)."""
+    kept = np.exp(-step_s / np.repeat([np.inf, np.inf, *SLOW_MEMORY_S], 2))
+    transition, noise = np.diag(kept), np.diag(1 - kept**2)
+    for position, velocity in ((0, 2), (1, 3)):
+        transition[position, velocity] = step_s
+        noise[position, position] = ACCELERATION_M2PS3 * step_s**3 / 3
+        noise[position, velocity] = noise[velocity, position] = ACCELERATION_M2PS3 * step_s**2 / 2
+        noise[velocity, velocity] = ACCELERATION_M2PS3 * step_s
+    return transition, noise
+
+
+@njit(cache=True)
+def set_error(found: np.void, xx_m2: float, xy_m2: float, yy_m2: float) -> None:
+    """Store a covariance by its principal axes, along which the errors are independent."""
+    angle_rad = np.arctan2(2 * xy_m2, xx_m2 - yy_m2) / 2
+    axes = found["axes"]
+    axes[0, 0] = axes[1, 1] = np.cos(angle_rad)
+    axes[0, 1] = np.sin(angle_rad)
+    axes[1, 0] = -axes[0, 1]
+    middle_m2, half_gap_m2 = (xx_m2 + yy_m2) / 2, np.hypot((xx_m2 - yy_m2) / 2, xy_m2)
+    found["variance_m2"][0] = max(middle_m2 + half_gap_m2, 1e-6)
+    found["variance_m2"][1] = max(middle_m2 - half_gap_m2, 1e-6)
+
+
+@njit(cache=True)
+def _position_row(
+    found: np.void, axis: int, row: Float[np.ndarray, " state"]
+) -> tuple[float, float]:
+    """Fill in h for one principal axis. Returns z and the white noise's variance."""
+    sensor, variance_m2 = found["sensor"], found["variance_m2"][axis]
+    slow_m, measured_m = np.sqrt(SLOW_SHARE[sensor] * variance_m2), 0.0
+    row[:] = 0.0
+    for i in range(2):
+        unit = found["axes"][axis, i]
+        row[i], row[2 + i], row[4 + 2 * sensor + i] = unit, -found["age_s"] * unit, slow_m * unit
+        measured_m += unit * found["position_m"][i]
+    return measured_m, (1 - SLOW_SHARE[sensor]) * variance_m2
+
+
+@njit(cache=True)
+def _speed_row(track: np.void, found: np.void, row: Float[np.ndarray, " state"]) -> float:
+    """Fill in h for the radial speed. Returns the noise's variance."""
+    row[:] = 0.0
+    row[2], row[3] = found["sight"][0], found["sight"][1]
+    # Where the bearing is wrong, some of the speed across the line of sight appears along it.
+    across_mps = track["mean"][3] * row[2] - track["mean"][2] * row[3]
+    bearing_rad2 = min(found["variance_m2"][0] / found["range_m"] ** 2, 1.0)
+    return RADIAL_SPEED_ERROR_MPS**2 + across_mps**2 * bearing_rad2
+
+
+@njit(cache=True)
+def _expected(track: np.void, row: Float[np.ndarray, " state"]) -> float:
+    """h x."""
+    total = 0.0
+    for i in range(STATES):
+        total += row[i] * track["mean"][i]
+    return total
+
+
+@njit(cache=True)
+def _spread(
+    track: np.void, left: Float[np.ndarray, " state"], right: Float[np.ndarray, " state"]
+) -> float:
+    """h_1 P h_2'."""
+    total = 0.0
+    for i in range(STATES):
+        if left[i] != 0:
+            for j in range(STATES):
+                total += left[i] * track["covariance"][i, j] * right[j]
+    return total
+
+
+@njit(cache=True)
+def is_near(track: np.void, found: np.void, margin_m: float) -> bool:
+    """A quick test that nothing within the gate fails, so that most pairs cost little."""
+    mean, covariance, age_s = track["mean"], track["covariance"], found["age_s"]
+    for axis in range(2):
+        east, north = found["axes"][axis, 0], found["axes"][axis, 1]
+        miss_m = east * (found["position_m"][0] - mean[0] + age_s * mean[2])
+        miss_m += north * (found["position_m"][1] - mean[1] + age_s * mean[3])
+        spread_m2 = covariance[0, 0] + covariance[1, 1] + found["variance_m2"][axis]
+        spread_m2 += age_s**2 * (covariance[2, 2] + covariance[3, 3])
+        if not miss_m**2 < 2 * (GATE * spread_m2 + margin_m**2):
+            return False
+    return True
+
+
+@njit(cache=True)
+def surprise(
+    track: np.void, found: np.void, rows: Float[np.ndarray, "2 state"]
+) -> tuple[float, float]:
+    """The squared Mahalanobis distance d^2 = y' S^-1 y, and -log N(y; 0, S). `rows` is scratch."""
+    first, second = rows[0], rows[1]
+    y_1, s_11 = _position_row(found, 0, first)
+    y_2, s_22 = _position_row(found, 1, second)
+    y_1 -= _expected(track, first)
+    y_2 -= _expected(track, second)
+    s_11 += _spread(track, first, first)
+    s_22 += _spread(track, second, second)
+    s_12 = _spread(track, first, second)
+    determinant = s_11 * s_22 - s_12**2
+    distance2 = (s_22 * y_1**2 - 2 * s_12 * y_1 * y_2 + s_11 * y_2**2) / determinant
+    log_scale = np.log(2 * np.pi) + np.log(determinant) / 2
+    if not np.isnan(found["radial_speed_mps"]):
+        s_33 = _speed_row(track, found, first) + _spread(track, first, first)
+        distance2 += (found["radial_speed_mps"] - _expected(track, first)) ** 2 / s_33
+        # Relative to the speed of something unknown, so that all sensors' costs are alike.
+        log_scale += np.log(s_33 / FIRST_SPEED_MPS**2) / 2
+    return distance2, distance2 / 2 + log_scale
+
+
+@njit(cache=True)
+def correct(track: np.void, found: np.void, row: Float[np.ndarray, " state"]) -> None:
+    """The Kalman update with one detection. `row` is scratch."""
+    for axis in range(3):
+        if axis < 2:
+            measured, variance = _position_row(found, axis, row)
+        else:
+            measured, variance = found["radial_speed_mps"], _speed_row(track, found, row)
+        if not np.isnan(measured):
+            innovation = measured - _expected(track, row)
+            kalman.update(track["mean"][:], track["covariance"][:], row, innovation, variance)
+
+
+@njit(cache=True)
+def start(track: np.void, found: np.void) -> None:
+    """The prior of a new track, which says nothing of its position. `correct` comes next."""
+    for i in range(STATES):
+        track["mean"][i] = found["position_m"][i] if i < 2 else 0.0
+        for j in range(STATES):
+            track["covariance"][i, j] = 0.0
+        track["covariance"][i, i] = 1e6 if i < 2 else FIRST_SPEED_MPS**2 if i < 4 else 1.0

@@ -1,0 +1,212 @@
+"""The life of tracks: birth, existence, size and heading, merging and death.
+
+The functions work in place on arrays of `TRACK` and `DETECTION` records.
+"""
+
+import numpy as np
+from jaxtyping import Float, Int
+from numba import njit
+
+from beamsight.perception.detections import CAR_SIZE_M
+from beamsight.tracking import kalman
+from beamsight.tracking.scene_filter import GATE, SENSORS, correct, is_near, start, surprise
+
+FIRST_EXISTENCE = (0.3, 0.2, 0.2, 0.1)
+"""By sensor: the chance that a detection which fits no track is a road user."""
+CLUTTER_PER_M2 = 2e-4
+"""Density of detections that belong to no track, in one frame."""
+MOST_EVIDENCE = (8.0, 3.0, 3.0, 2.0)
+"""By sensor: the largest likelihood ratio of one detection, as false ones come in runs."""
+LIFETIME_S = 10.0
+"""Mean time for which a road user stays in view."""
+LEAST_EXISTENCE = 0.03
+COAST_S = 2.5
+"""The longest time for which a track goes on without a detection."""
+FIRST_CHANCE, MOST_CHANCE, CHANCE_GAIN = 0.6, 0.9, 0.3
+"""Each track follows each sensor's chance of detecting it, since occlusions last."""
+SIZE_WEIGHT = (1.0, 0.05, 0.05, 0.01)
+"""By sensor: of one measured size. A car's size has the last of them before any."""
+MOST_SIZE_WEIGHT = 20.0
+MOVING_MPS = 1.0
+MERGE_GATE = 9.0
+APART_S = 0.35
+"""Two tracks are two road users if one sensor has detected both within this time."""
+
+
+@njit(cache=True)
+def predict(
+    tracks: np.ndarray,
+    step_s: float,
+    transition: Float[np.ndarray, "state state"],
+    noise: Float[np.ndarray, "state state"],
+) -> None:
+    for track in tracks:
+        kalman.predict(track["mean"][:], track["covariance"][:], transition, noise)
+        track["existence"] *= np.exp(-step_s / LIFETIME_S)
+        for sensor in range(len(SENSORS)):
+            track["unseen_s"][sensor] += step_s
+
+
+@njit(cache=True)
+def costs(tracks: np.ndarray, detections: np.ndarray) -> Float[np.ndarray, "track detection"]:
+    """-log(existence N(y; 0, S) / clutter density) within the gate, and 0 outside it."""
+    cost = np.zeros((len(tracks), len(detections)))
+    rows = np.empty((2, tracks["mean"].shape[1]))
+    for i, track in enumerate(tracks):
+        for j, found in enumerate(detections):
+            if is_near(track, found, 0.0):
+                distance2, unlikelihood = surprise(track, found, rows)
+                if distance2 < GATE:
+                    cost[i, j] = unlikelihood + np.log(CLUTTER_PER_M2 / track["existence"])
+    return cost
+
+
+@njit(cache=True)
+def absorb(
+    table: np.ndarray,
+    count: int,
+    detections: np.ndarray,
+    sensor: int,
+    cost: Float[np.ndarray, "track detection"],
+    rows: Int[np.ndarray, " pair"],
+    columns: Int[np.ndarray, " pair"],
+) -> int:
+    """Take one sensor's assigned detections into the first `count` tracks. Returns the new count.
+
+    The odds of existence are multiplied by the likelihood ratio of the hit, or by 1 - P_D after
+    a miss: the sequential probability ratio test of Blackman and Popoli (1999, section 6.2).
+    """
+    row = np.empty(table["mean"].shape[1])
+    detection_of, is_used = np.full(count, -1), np.zeros(len(detections), np.bool_)
+    for pair in range(len(rows)):
+        detection_of[rows[pair]], is_used[columns[pair]] = columns[pair], True
+    for i in range(count):
+        track, j = table[i], detection_of[i]
+        chance, existence = track["detection_chance"], track["existence"]
+        if j < 0:
+            ratio = 1 - chance[sensor]
+            chance[sensor] -= CHANCE_GAIN * chance[sensor]
+        else:
+            ratio = min(np.exp(-cost[i, j]) / existence, MOST_EVIDENCE[sensor])
+            chance[sensor] += CHANCE_GAIN * (MOST_CHANCE - chance[sensor])
+            _take_in(track, detections[j], row)
+        track["existence"] = ratio * existence / (ratio * existence + 1 - existence)
+    for j, found in enumerate(detections):
+        if not is_used[j] and count < len(table) and _is_new(found, table[:count]):
+            _begin(table[count], found)
+            _take_in(table[count], found, row)
+            count += 1
+    return count
+
+
+@njit(cache=True)
+def _begin(track: np.void, found: np.void) -> None:
+    start(track, found)
+    track["number"], track["heading_rad"], track["has_moved"] = 0, 0.0, False
+    track["existence"] = FIRST_EXISTENCE[found["sensor"]]
+    for i in range(3):
+        track["size_m"][i], track["size_weight"][i] = CAR_SIZE_M[i], SIZE_WEIGHT[-1]
+    for sensor in range(len(SENSORS)):
+        track["unseen_s"][sensor] = np.inf
+        track["detection_chance"][sensor] = FIRST_CHANCE if sensor == found["sensor"] else 0.0
+
+
+@njit(cache=True)
+def _take_in(track: np.void, found: np.void, row: Float[np.ndarray, " state"]) -> None:
+    correct(track, found, row)
+    track["unseen_s"][found["sensor"]] = found["age_s"]
+    size_m, total, weight = track["size_m"], track["size_weight"], SIZE_WEIGHT[found["sensor"]]
+    for i in range(3):
+        if found["size_m"][i] > 0:
+            size_m[i] += (found["size_m"][i] - size_m[i]) * weight / (total[i] + weight)
+            total[i] = min(total[i] + weight, MOST_SIZE_WEIGHT)
+    mean, covariance = track["mean"], track["covariance"]
+    if mean[2] ** 2 + mean[3] ** 2 > MOVING_MPS**2 + 4 * (covariance[2, 2] + covariance[3, 3]):
+        track["heading_rad"], track["has_moved"] = np.arctan2(mean[3], mean[2]), True
+    elif not track["has_moved"] and not np.isnan(found["heading_rad"]):
+        track["heading_rad"] = found["heading_rad"]
+
+
+@njit(cache=True)
+def _covers(track: np.void, east_m: float, north_m: float, margin_m: float) -> bool:
+    """Whether a point is within a margin of the footprint."""
+    east_m, north_m = east_m - track["mean"][0], north_m - track["mean"][1]
+    length_m, width_m = track["size_m"][0], track["size_m"][1]
+    if east_m**2 + north_m**2 > (length_m + width_m + 2 * margin_m) ** 2:
+        return False
+    cos, sin = np.cos(track["heading_rad"]), np.sin(track["heading_rad"])
+    along_m, across_m = east_m * cos + north_m * sin, north_m * cos - east_m * sin
+    return abs(along_m) < length_m / 2 + margin_m and abs(across_m) < width_m / 2 + margin_m
+
+
+@njit(cache=True)
+def _is_new(found: np.void, tracks: np.ndarray) -> bool:
+    """Not if it lies on a road user that is tracked, as a second echo or a fragment does."""
+    east_m, north_m = found["position_m"][0], found["position_m"][1]
+    if not np.isfinite(east_m + north_m + found["variance_m2"][0]):
+        return False
+    margin_m = np.sqrt(found["variance_m2"][1])
+    for track in tracks:
+        if _least(track["unseen_s"]) < APART_S and _covers(track, east_m, north_m, margin_m):
+            return False
+    return True
+
+
+@njit(cache=True)
+def _least(values: Float[np.ndarray, " sensor"]) -> float:
+    least = np.inf
+    for value in values:
+        least = min(least, value)
+    return least
+
+
+@njit(cache=True)
+def _is_duplicate(one: np.void, other: np.void) -> bool:
+    """Whether two tracks agree in position and velocity, and no sensor tells them apart."""
+    distance2 = 0.0
+    for i in (0, 2):
+        x, y = one["mean"][i] - other["mean"][i], one["mean"][i + 1] - other["mean"][i + 1]
+        xx = one["covariance"][i, i] + other["covariance"][i, i] + 0.25
+        xy = one["covariance"][i, i + 1] + other["covariance"][i, i + 1]
+        yy = one["covariance"][i + 1, i + 1] + other["covariance"][i + 1, i + 1] + 0.25
+        distance2 += (yy * x**2 - 2 * xy * x * y + xx * y**2) / (xx * yy - xy**2)
+        if distance2 > MERGE_GATE:
+            return False
+    for sensor in range(len(SENSORS)):
+        if abs(one["unseen_s"][sensor] - other["unseen_s"][sensor]) < 1e-9:
+            return one["unseen_s"][sensor] > APART_S
+    return True
+
+
+@njit(cache=True)
+def prune(tracks: np.ndarray, last_number: int) -> tuple[int, int]:
+    """Merge duplicates, drop the dead and number the new. Returns the count and the last number."""
+    for i, older in enumerate(tracks):
+        for newer in tracks[i + 1 :]:
+            if older["existence"] > 0 and newer["existence"] > 0 and _is_duplicate(older, newer):
+                _merge(older, newer)
+    count = 0
+    for i, track in enumerate(tracks):
+        if track["existence"] > LEAST_EXISTENCE and _least(track["unseen_s"]) <= COAST_S:
+            if track["number"] == 0:
+                last_number += 1
+                track["number"] = last_number
+            if count < i:
+                tracks[count] = track
+            count += 1
+    return count, last_number
+
+
+@njit(cache=True)
+def _merge(older: np.void, newer: np.void) -> None:
+    """The likelier track goes on, from the more exact of the two states."""
+    kept, lost = (newer, older) if newer["existence"] > 2 * older["existence"] else (older, newer)
+    ours, theirs = kept["covariance"], lost["covariance"]
+    if theirs[0, 0] + theirs[1, 1] < ours[0, 0] + ours[1, 1]:
+        for i in range(len(ours)):
+            kept["mean"][i] = lost["mean"][i]
+            for j in range(len(ours)):
+                ours[i, j] = theirs[i, j]
+        for sensor in range(len(SENSORS)):
+            kept["unseen_s"][sensor] = min(kept["unseen_s"][sensor], lost["unseen_s"][sensor])
+    kept["existence"], lost["existence"] = max(kept["existence"], lost["existence"]), 0.0
