@@ -1,0 +1,155 @@
+"""The camera's detector: a small network where one was taught, else background subtraction."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from beamsight.perception.camera.background import Background, Foreground, Picture
+from beamsight.perception.camera.overlap import area, boxes_of, iou, without_duplicates
+from beamsight.sensors.raw import shrunk
+from beamsight.support.errors import BeamsightError, one_line
+from beamsight.support.stored import Stored
+
+MOST_PIXELS = 480 * 272
+"""Of the network's input. Its sides are multiples of `SIDE_STEP_PX`, the coarsest stride."""
+SIDE_STEP_PX = 16
+CELL_PX = 4
+"""The network answers once for each square of this side."""
+BLACK_LEVEL = 6
+MOST_BOXES = 100
+LEAST_CONFIDENCE = 0.3
+LEAST_VOTE, MOST_VOTES = 0.1, 600
+DUPLICATE_IOU = 0.45
+FOREGROUND_CONTRAST = 3.5
+FEWEST_REGION_PX = 6
+_BYTES_PER_ROOT_CONTRAST = 48
+
+Stack = UInt8[np.ndarray, "height width 4"]
+Scored = tuple[Float[np.ndarray, "box 4"], Float[np.ndarray, " box"]]
+"""Corners as shares of the picture, and confidences."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoundBoxes:
+    boxes: Float[np.ndarray, "box 4"]
+    """Centre x, centre y, width and height as shares of the picture; the surest first."""
+    confidence: Float[np.ndarray, " box"]
+    """From 0 to 1. It ranks the boxes, and is no calibrated probability."""
+    is_unfamiliar: bool
+    """Whether the camera no longer sees the scene that it was fitted on."""
+
+
+class BoxFinder(Stored):
+    """It has no memory: the same picture always gives the same boxes."""
+
+    background: Background
+    """At half the width and height of the network's input."""
+    graph: np.ndarray | None = None
+    """The bytes of the network's ONNX graph."""
+
+    def find(self, picture: Picture) -> FoundBoxes | None:
+        """The road users in an RGB picture of any size. None if the picture is blank."""
+        if is_blank(picture):
+            return None
+        small, foreground = self.compared(picture)
+        if self.graph is None:
+            corners, confidence = _regions(foreground.contrast)
+        else:
+            [cells] = self._session.run(None, {"stack": stacked(small, foreground)[None]})
+            corners, confidence = decoded(cells[0])
+        return FoundBoxes(
+            boxes=boxes_of(corners[:MOST_BOXES]).astype(np.float32),
+            confidence=confidence[:MOST_BOXES].astype(np.float32),
+            is_unfamiliar=foreground.is_unfamiliar,
+        )
+
+    def compared(self, picture: Picture) -> tuple[Picture, Foreground]:
+        """The picture at the network's size, and how it differs from the background."""
+        height_px, width_px = self.background.noise.shape
+        small = shrunk(picture, 2 * width_px, 2 * height_px)
+        return small, self.background.foreground(shrunk(small, width_px, height_px))
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime
+
+        assert self.graph is not None
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            return onnxruntime.InferenceSession(
+                self.graph.tobytes(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise BeamsightError(f"the camera's network: {one_line(error)}") from error
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """Without the session, which cannot be sent to another process."""
+        return super().__getstate__() | {"__dict__": {k: getattr(self, k) for k in _FIELDS}}
+
+
+_FIELDS = tuple(BoxFinder.model_fields)
+
+
+def is_blank(picture: Picture) -> bool:
+    """Black, or one grey all over: what a camera gives that has failed."""
+    # A few pixels nearly always show that there is a picture; a far target's mask needs more.
+    grids = (picture[::step, ::step] for step in (64, 4))
+    return all(grid.max() <= max(BLACK_LEVEL, grid.min()) for grid in grids)
+
+
+def input_size_px(picture: Picture) -> tuple[int, int]:
+    """The width and height at which the network sees a camera's pictures, in about their aspect."""
+    sides_px = np.array(picture.shape[1::-1])
+    scale = min(1, np.sqrt(MOST_PIXELS / sides_px.prod()))
+    width, height = np.maximum(np.rint(scale * sides_px / SIDE_STEP_PX), 1).astype(int).tolist()
+    return width * SIDE_STEP_PX, height * SIDE_STEP_PX
+
+
+def stacked(small: Picture, foreground: Foreground) -> Stack:
+    """The network's input: red, green, blue and the contrast with the background."""
+    import cv2  # Slow to import, and most models have no camera.
+
+    contrast = cv2.convertScaleAbs(np.sqrt(foreground.contrast), alpha=_BYTES_PER_ROOT_CONTRAST)
+    stack = cv2.cvtColor(small, cv2.COLOR_RGB2RGBA)
+    return cv2.insertChannel(cv2.resize(contrast, small.shape[1::-1]), stack, 3)
+
+
+def decoded(cells: Float[np.ndarray, "5 row column"]) -> Scored:
+    """Each cell has the logit that a box's centre lies in it, and the logarithms of the distances
+    to that box's left, top, right and bottom, in cells.
+
+    A box is the weighted mean of the cells that agree on it, which steadies its edges (box voting,
+    Gidaris and Komodakis 2015).
+    """
+    num_rows, num_columns = cells.shape[1:]
+    flat = cells.reshape(5, -1)
+    voters = np.flatnonzero(flat[0] > np.log(LEAST_VOTE / (1 - LEAST_VOTE)))
+    voters = voters[np.argsort(-flat[0, voters], kind="stable")[:MOST_VOTES]]
+    weight = 1 / (1 + np.exp(-flat[0, voters]))
+    row, column = np.divmod(voters, num_columns)
+    centre = np.column_stack([column, row, column, row]) + 0.5
+    reach = np.exp(flat[1:, voters].T.clip(max=np.log(flat.size))) * (-1, -1, 1, 1)
+    votes = ((centre + reach) / (2 * (num_columns, num_rows))).clip(0, 1).astype(np.float32)
+    sure = np.flatnonzero((weight >= LEAST_CONFIDENCE) & (area(votes) > 0))
+    kept = sure[without_duplicates(votes[sure], weight[sure], DUPLICATE_IOU)]
+    shares = (iou(votes[kept], votes) > DUPLICATE_IOU) * weight**2
+    return shares @ votes / shares.sum(axis=1, keepdims=True), weight[kept]
+
+
+def _regions(contrast: Float[np.ndarray, "height width"]) -> Scored:
+    """The connected regions that stand out. Vehicles that touch in the picture are one."""
+    import cv2
+
+    mask = (contrast > FOREGROUND_CONTRAST).view(np.uint8)
+    mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    stats = cv2.connectedComponentsWithStats(mask)[2][1:]
+    stats = stats[np.argsort(-stats[:, cv2.CC_STAT_AREA], kind="stable")]
+    stats = stats[stats[:, cv2.CC_STAT_AREA] >= FEWEST_REGION_PX]
+    corners_px = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    area_px = stats[:, cv2.CC_STAT_AREA]
+    return corners_px / (2 * contrast.shape[::-1]), area_px / (area_px + FEWEST_REGION_PX)

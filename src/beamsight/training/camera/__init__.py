@@ -1,0 +1,1 @@
+"""Fitting the camera's detector to a site. Only `network` needs torch."""
