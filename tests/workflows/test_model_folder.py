@@ -1,5 +1,6 @@
 import json
 import shutil
+from hashlib import sha256
 
 import pytest
 import toy
@@ -15,7 +16,7 @@ def contents(folder):
 def test_it_holds_plain_files_and_no_local_paths(toy_model):
     files = contents(toy_model.folder)
     assert {"model.json", "split.json", "weights.safetensors", "step.onnx"} <= set(files)
-    assert json.loads(files["model.json"])["format_version"] == 1
+    assert json.loads(files["model.json"])["format_version"] == 2
     assert not any(b"beamsight/methods" in content for content in files.values())
 
 
@@ -65,3 +66,18 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "model.json").write_text('{"format_version": 99}')
     with pytest.raises(BeamsightError, match="upgrade beamsight"):
         beamsight.Model(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["split.json", "baselines.safetensors"])
+def test_another_models_file_is_named(tmp_path, name):
+    beamsight.train(toy.road(), tmp_path / "a", method="hold")
+    beamsight.train(toy.road(), tmp_path / "b", method="hold", test_drives=[1])
+    shutil.copy(tmp_path / "b" / name, tmp_path / "a")
+    with pytest.raises(BeamsightError, match=f"{name}: is damaged or of another model"):
+        beamsight.Model(tmp_path / "a")
+
+
+def test_every_file_has_its_checksum(toy_model):
+    files = contents(toy_model.folder)
+    stated = json.loads(files.pop("model.json"))["checksums"]
+    assert stated == {name: sha256(content).hexdigest() for name, content in files.items()}

@@ -21,10 +21,15 @@ from beamsight.evaluation.link import LinkScorer
 from beamsight.evaluation.tables import Scorer, ScoreTable, Sensors
 from beamsight.recording.recording import Recording
 from beamsight.runtime.model import Model
-from beamsight.support.outputs import replacing_file
+from beamsight.support.outputs import FileKind, replacing_file
 
 NUM_WORST = 6
 PICTURE_PX = 480
+REPORT = FileKind(
+    "a report of beamsight's",
+    rb"<!doctype html>.{0,300}default-src 'none'; img-src data:;.*?>beamsight</",
+)
+"""By its policy against loading anything, and the row that gives the version."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ def write_report(
         worst=worst,
         how={**how, "beamsight": version("beamsight"), "Machine": machine()},
     )
-    with replacing_file(path) as draft:
+    with replacing_file(path, REPORT) as draft:
         draft.write_text(page, encoding="utf-8")
 
 

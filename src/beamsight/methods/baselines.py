@@ -10,7 +10,6 @@ from beamsight.recording.labels import HORIZONS_FRAMES, Labelled
 from beamsight.recording.recording import NO_BEAM, peak_db
 from beamsight.sensors.observations import Observations, in_batches, observe_rows
 
-TABLE_FILE = "baselines.safetensors"
 Table = dict[str, np.ndarray]
 """A row a training frame: "key.<sensor>" to look it up by, and whichever labels it has."""
 

@@ -2,7 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import Field
 
 from beamsight.formats.options import ReadOptions
 from beamsight.geometry.arrays import CsiLayout
@@ -18,7 +20,10 @@ WEIGHTS_FILE = "weights.safetensors"
 FRONT_ENDS_FILE = "front_ends.safetensors"
 PROBING_FILE = "probing.safetensors"
 HISTORY_FILE = "history.csv"
-FORMAT_VERSION = 1
+BASELINES_FILE = "baselines.safetensors"
+FORMAT_VERSION = 2
+
+_InnerPath = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
 
 
 class Size(Settings):
@@ -47,6 +52,8 @@ class ModelCard(Settings):
     blockage_rule: BlockageRule | None
     noise_db: float | None
     """The fixed noise power of the spectral efficiency, on the scale of the sweeps."""
+    checksums: dict[_InnerPath, str] = Field(default_factory=dict)
+    """From format 2: the SHA-256 of every other file, by its path in the folder."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:

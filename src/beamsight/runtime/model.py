@@ -13,13 +13,14 @@ import pandas as pd
 from beamsight.formats.options import ReadOptions
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.geometry.geodesy import local_from_geodetic
-from beamsight.methods.baselines import BASELINES, TABLE_FILE
+from beamsight.methods.baselines import BASELINES
 from beamsight.methods.estimator import Estimates, Estimator
 from beamsight.methods.probing import ProbePlanner, Prober, Probing
 from beamsight.methods.registry import METHODS, method_named
 from beamsight.recording.recording import Recording
 from beamsight.recording.splits import Split
 from beamsight.runtime.card import (
+    BASELINES_FILE,
     CARD_FILE,
     FRONT_ENDS_FILE,
     HISTORY_FILE,
@@ -28,6 +29,7 @@ from beamsight.runtime.card import (
     ModelCard,
     read_json,
 )
+from beamsight.runtime.folder import file_names, verify
 from beamsight.runtime.network import UNFAMILIAR_SITE, NetworkEstimator
 from beamsight.runtime.probe_table import ProbeTable
 from beamsight.sensors.choice import SensorNames, choose_sensors
@@ -49,6 +51,7 @@ class Model:
         self.folder = Path(folder)
         self.is_only_a_name = folder in METHODS and not (self.folder / CARD_FILE).exists()
         self.card = _card_of(str(folder)) if self.is_only_a_name else ModelCard.read(self.folder)
+        verify(self.card, self.folder)
         self._untrained = (
             METHODS[self.card.method].untrained if self.card.method in METHODS else None
         )
@@ -58,6 +61,12 @@ class Model:
             )
         self._settings = self.card.settings | dict(settings or {})
         self._trained = None if self._untrained else self._open_estimator()
+
+    def holds(self, name: str) -> bool:
+        """Whether the model was written with that file. Any other of the name is the user's."""
+        is_listed = name in file_names(self.card)
+        # Format 1 has no list, and its earliest models have fewer files.
+        return is_listed and (self.card.format_version > 1 or (self.folder / name).is_file())
 
     @property
     def estimator(self) -> Estimator:
@@ -80,8 +89,8 @@ class Model:
             raise BeamsightError(f"{self.folder}: cannot probe, as it was not trained with sweep")
         if probing.probes is not None and probing.probes > count:
             raise BeamsightError(f"{self.folder}: has {count} beams, so not {probing}")
-        if (path := self.folder / PROBING_FILE).is_file():
-            return ProbeTable.read(path, count).prober(self._trained, probing)
+        if self.holds(PROBING_FILE):
+            return ProbeTable.read(self.folder / PROBING_FILE, count).prober(self._trained, probing)
         if probing.probes is None:
             raise BeamsightError(
                 f"{self.folder}: is not calibrated for a reliability; train fusion on beam powers"
@@ -98,14 +107,14 @@ class Model:
     def history(self) -> pd.DataFrame | None:
         """A network's losses and scores by epoch."""
         path = self.folder / HISTORY_FILE
-        return pd.read_csv(path) if self.card.front_ends and path.is_file() else None
+        return pd.read_csv(path) if self.holds(HISTORY_FILE) and path.is_file() else None
 
     @cached_property
     def baselines(self) -> dict[str, Estimator]:
         """The plain baselines, fitted on the same drives as the model."""
         if self.is_only_a_name:
             return {}
-        table = load_arrays(self.folder / TABLE_FILE)
+        table = load_arrays(self.folder / BASELINES_FILE)
         return {name: baseline(table) for name, baseline in BASELINES.items()}
 
     def _open_estimator(self) -> Estimator:

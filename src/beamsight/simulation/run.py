@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Collection
+from functools import partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -12,23 +13,22 @@ import yaml
 from threadpoolctl import threadpool_limits
 
 from beamsight.formats.registry import SIMULATION_FILE
+from beamsight.formats.written import SIMULATION_HEADING, simulation_settings
 from beamsight.recording.frame import SENSORS
 from beamsight.simulation.radio.sionna import SionnaTracer
 from beamsight.simulation.settings import Simulation, load_settings
 from beamsight.simulation.street import Street
 from beamsight.simulation.world.traffic import plan_traffic
 from beamsight.support.errors import BeamsightError
-from beamsight.support.outputs import replacing_folder
+from beamsight.support.outputs import FolderKind, replacing_folder
 from beamsight.support.progress import with_progress
 from beamsight.support.text import words
 
 LAYOUTS = ("native", "deepsense", "deepverse")
-"""Each is a module of `layouts`, with `write`, the sensors that it `HOLDS`, and file sizes."""
+"""Each is a module of `layouts`, with `write`, `own_files`, what it `HOLDS`, and file sizes."""
 TRACERS = ("builtin", "sionna")
 
 _BYTES_A_FRAME_OTHERWISE = 60_000
-_SENSOR_FOLDERS = ("RGB_images", "lidar", "unit1", "unit2")
-"""Those that a layout may leave unwritten. An earlier simulation's would pass for this one's."""
 
 
 def simulate(
@@ -60,21 +60,24 @@ def simulate(
     street = Street(chosen, seed, SionnaTracer(chosen) if tracer == "sionna" else None)
 
     # Only an earlier simulation in this layout is replaced, never a user's own recording.
-    marker = SIMULATION_FILE.format(layout)
+    kind = FolderKind(f"a simulation in the {layout} layout", partial(_own_files, layout, writer))
     # BLAS threads only spin on matrices this small, and their number changes the rounding.
-    with (
-        replacing_folder(Path(out), marker=marker, ours=_SENSOR_FOLDERS) as draft,
-        threadpool_limits(1, "blas"),
-    ):
+    with replacing_folder(Path(out), kind) as draft, threadpool_limits(1, "blas"):
         _check_disk(out, draft, _bytes_needed(chosen, seed, writer, wanted))
         numbers = with_progress(range(1, chosen.drives + 1), "Simulating drives", chosen.drives)
         writer.write(street, (street.record(street.drive(n), wanted) for n in numbers), draft)
-        heading = f"# Simulated with these settings, seed {seed} and the {tracer} tracer.\n"
+        heading = f"{SIMULATION_HEADING}, seed {seed} and the {tracer} tracer.\n"
         values = yaml.safe_dump(
             chosen.model_dump(mode="json"), sort_keys=False, default_flow_style=None
         )
-        (draft / marker).write_text(heading + values)
+        (draft / SIMULATION_FILE.format(layout)).write_text(heading + values)
     return Path(out)
+
+
+def _own_files(layout: str, writer: ModuleType, folder: Path) -> list[Path]:
+    marker = simulation_settings(folder, layout)
+    written = writer.own_files(folder) if marker else []
+    return sorted({*written, *marker}) if written else []
 
 
 def _sensors(asked: Collection[str] | None, layout: str, held: tuple[str, ...]) -> set[str]:

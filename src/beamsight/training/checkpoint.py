@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from beamsight.runtime.folder import CHECKPOINT
 from beamsight.support.outputs import replacing_file
 
 
@@ -26,7 +27,7 @@ class Checkpoint:
             for group, members in tensors.items()
             for name, tensor in members.items()
         }
-        with replacing_file(self.path) as draft:
+        with replacing_file(self.path, CHECKPOINT) as draft:
             draft.write_bytes(save(flat, {"key": self.key, "facts": json.dumps(facts)}))
 
     def read(self) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]] | None:
@@ -39,5 +40,5 @@ class Checkpoint:
                     group, _, name = full_name.partition("/")
                     tensors.setdefault(group, {})[name] = file.get_tensor(full_name).clone()
                 return tensors, json.loads(file.metadata()["facts"])
-        except (OSError, SafetensorError):
+        except OSError, SafetensorError:
             return None

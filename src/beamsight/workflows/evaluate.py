@@ -21,6 +21,7 @@ from beamsight.runtime.model import Model, as_model
 from beamsight.sensors.choice import SensorNames
 from beamsight.sensors.csi_limits import limit_notes, unresolved
 from beamsight.support.errors import BeamsightError
+from beamsight.support.outputs import check_file
 from beamsight.workflows.load import Data, as_recording, options_of, refuse_inside
 
 LEAKING_NOTE = (
@@ -82,7 +83,10 @@ def evaluate(
     breakdowns = checked_breakdowns(by)
     recording = as_recording(data, options, model.card.read_options)
     if report is not None:
+        from beamsight.evaluation.report import REPORT, write_model_report  # Loads Matplotlib.
+
         refuse_inside(Path(report), recording)
+        check_file(Path(report), REPORT)
     used = model.sensors_for(recording, sensors, probing)
     if noises and "csi" not in used:
         raise BeamsightError(f"an SNR sweep needs the csi input; the inputs are {', '.join(used)}")
@@ -133,8 +137,6 @@ def evaluate(
         notes=tuple(notes),
     )
     if report is not None:
-        from beamsight.evaluation.report import write_model_report  # Loads Matplotlib.
-
         lead = (evaluation.summary, *evaluation.notes)
         write_model_report(Path(report), model, scorer, used, tables.values(), lead)
     return evaluation

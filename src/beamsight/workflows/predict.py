@@ -14,11 +14,14 @@ from beamsight.methods.probing import Probing, served_beams
 from beamsight.runtime.batch import replay
 from beamsight.runtime.model import Model, as_model, statuses
 from beamsight.sensors.choice import SensorNames
-from beamsight.support.outputs import replacing_file
+from beamsight.support.outputs import FileKind, check_file, replacing_file
 from beamsight.support.text import as_cell
 from beamsight.workflows.load import Data, as_recording, refuse_inside
 
 NUM_GUESSES = 5
+PREDICTIONS = FileKind(
+    "a table of predictions", rb"frame,drive,vehicle,(\w+,)*status(,probed,served_beam)?\r?\n"
+)
 
 
 def predict(
@@ -44,6 +47,7 @@ def predict(
     recording = as_recording(data, options, model.card.read_options)
     if out is not None:
         refuse_inside(Path(out), recording)
+        check_file(Path(out), PREDICTIONS)
     used = model.sensors_for(recording, sensors, probing)
     estimates = replay(prober or model.estimator_for(recording.csi_layout), recording, used)
 
@@ -74,7 +78,7 @@ def predict(
     table = pd.DataFrame(columns)
     if out is not None:
         decimals = {name: 9 if name in ("latitude", "longitude") else 6 for name in table}
-        with replacing_file(Path(out)) as draft:
+        with replacing_file(Path(out), PREDICTIONS) as draft:
             cells = table.round(decimals).assign(vehicle=table["vehicle"].map(as_cell))
             cells.to_csv(draft, index=False)
     return table

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field
 
 from beamsight.evaluation.metrics import SNR_DB, epoch_scores
-from beamsight.methods.baselines import TABLE_FILE, tabulate
+from beamsight.methods.baselines import tabulate
 from beamsight.methods.registry import method_named
 from beamsight.recording.fingerprints import data_digest
 from beamsight.recording.joining import joined, renumbered
@@ -22,22 +22,20 @@ from beamsight.recording.labels import BlockageRule, BlockageSettings, Labelled
 from beamsight.recording.recording import Recording, peak_db
 from beamsight.recording.splits import Split, SplitSettings, reference_test_units, split_recording
 from beamsight.runtime.card import (
-    CARD_FILE,
-    FRONT_ENDS_FILE,
-    GRAPH_FILE,
-    HISTORY_FILE,
+    BASELINES_FILE,
     PROBING_FILE,
     SPLIT_FILE,
     WEIGHTS_FILE,
     ModelCard,
 )
+from beamsight.runtime.folder import CHECKPOINT, MODEL_FOLDER, seal
 from beamsight.runtime.model import Model, as_model
 from beamsight.runtime.probe_table import ProbeTable
 from beamsight.sensors.choice import SensorNames, choose_sensors
 from beamsight.support.arrays import load_arrays, save_arrays
 from beamsight.support.cluster import cluster
 from beamsight.support.errors import BeamsightError
-from beamsight.support.outputs import check_replaceable, replacing_folder
+from beamsight.support.outputs import check_file, check_folder, remove_file, replacing_folder
 from beamsight.support.settings import Settings
 from beamsight.workflows.load import Data, as_recording, options_of, refuse_inside
 
@@ -143,7 +141,10 @@ def run_job(
     chosen, settings = method_named(job.method), job.method_settings()
     if not chosen.recipe:
         cluster().require_alone(f"method {job.method}")
-    check_replaceable(out, SPLIT_FILE)
+    check_folder(out, MODEL_FOLDER)
+    beside = Path(f"{out.resolve()}{CHECKPOINT_SUFFIX}")
+    if chosen.recipe:
+        check_file(beside, CHECKPOINT)
     recording = recording.with_caches()
     split = split_recording(recording, job.split)
     if earlier is not None:  # What it was trained on has had a part in the new model too.
@@ -185,7 +186,6 @@ def run_job(
 
     start = {} if earlier is None else load_arrays(earlier.folder / WEIGHTS_FILE)
     origin = blake2b(b"".join(start[name].tobytes() for name in sorted(start))).hexdigest()
-    beside = out.resolve().with_name(out.resolve().name + CHECKPOINT_SUFFIX)
     checkpoint = Checkpoint(beside, job.key(data_digest(recording) + origin, used))
     with seeded(job.seed):
         recipe = pkgutil.resolve_name(chosen.recipe)(training, validation, used, settings)
@@ -193,7 +193,7 @@ def run_job(
         history = fit(recipe, partial(epoch_scores, noise_db=card.noise_db), clock, checkpoint)
     if not cluster().rank:
         write(partial(save_network, recipe, history))
-        beside.unlink(missing_ok=True)
+        remove_file(beside, CHECKPOINT)
     wait_for_others()
     return Model(out)
 
@@ -207,19 +207,19 @@ def _write_model(
     save_network: Callable[[Path], dict[str, Any]] | None,
 ) -> None:
     """`save_network` writes the network's files, and gives its fields of the card."""
-    network_files = (GRAPH_FILE, WEIGHTS_FILE, FRONT_ENDS_FILE, HISTORY_FILE, PROBING_FILE)
-    with replacing_folder(out, marker=SPLIT_FILE, ours=network_files) as folder:
+    with replacing_folder(out, MODEL_FOLDER) as folder:
         if save_network:
             card = card.model_copy(update=save_network(folder))
-        save_arrays(tabulate(training, card.sensors), folder / TABLE_FILE)
-        (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+        save_arrays(tabulate(training, card.sensors), folder / BASELINES_FILE)
         (folder / SPLIT_FILE).write_text(split.model_dump_json(), encoding="utf-8")
+        seal(card, folder)
         # Only a model that opens may replace an earlier one.
         estimator = Model(folder).estimator_for(card.csi_layout)
         has_powers = "sweep" in card.sensors and training.recording.power_db is not None
         if method_named(card.method).probes and has_powers:
             table = ProbeTable.fit(estimator, training, validation, card.sensors)
             table.write(folder / PROBING_FILE)
+            seal(card, folder)
 
 
 def _stopwatch() -> Callable[[], dict[str, float]]:

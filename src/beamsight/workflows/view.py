@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -14,8 +13,12 @@ from beamsight.runtime.batch import replay
 from beamsight.runtime.model import Model, as_model
 from beamsight.sensors.choice import SensorNames
 from beamsight.support.errors import BeamsightError
-from beamsight.support.outputs import replacing_file
+from beamsight.support.outputs import FileKind, check_file, replacing_file
+from beamsight.support.scratch import scratch_folder
 from beamsight.workflows.load import Data, as_recording, refuse_inside
+
+REPLAY = FileKind("a replay of beamsight's", rb"RRF\d.{0,256}beamsight")
+"""Rerun's file, whose first message names the application."""
 
 
 def view(
@@ -46,6 +49,7 @@ def view(
     recording = as_recording(data, options, model.card.read_options)
     if save is not None:
         refuse_inside(Path(save), recording)
+        check_file(Path(save), REPLAY)
     used = model.sensors_for(recording, sensors, probing)
     unseen = model.split.unseen_rows(recording)
     drive = int(recording.drive[unseen.argmax()]) if drive is None else drive
@@ -63,9 +67,9 @@ def view(
     title = (
         f"Drive {drive}: {kind} data, {'held out' if unseen[rows].all() else 'seen in training'}"
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "drive.rrd") if save is None else Path(save)
-        with replacing_file(path) as draft:
+    with scratch_folder() as scratch:
+        path = scratch / "drive.rrd" if save is None else Path(save)
+        with replacing_file(path, REPLAY) as draft:
             write_replay(draft, title, model, shown, replay(estimator, shown, used))
         if save is None and subprocess.call([sys.executable, "-m", "rerun", "--new", str(path)]):
             raise BeamsightError("the Rerun viewer did not open; use --save FILE.rrd")

@@ -12,6 +12,7 @@ import pandas as pd
 
 from beamsight.formats import encoders
 from beamsight.formats.native import manifest as spec
+from beamsight.formats.written import NATIVE_FOLDER
 from beamsight.recording.problem import Problem
 from beamsight.recording.recording import NO_BEAM, SIMULATED_NOTE, Recording
 from beamsight.recording.survey import Survey
@@ -57,7 +58,7 @@ def save_recording(
         return part
 
     pieces = [recording] if isinstance(recording, Recording) else recording
-    with replacing_folder(target, marker=spec.MANIFEST) as draft:
+    with replacing_folder(target, NATIVE_FOLDER) as draft:
         write_native(map(checked, pieces), draft, site=site, image_format=image_format)
     return target
 
@@ -72,7 +73,6 @@ def write_native(
     """Fill an empty folder. Each part is let go before the next is asked for."""
     facts: dict[str, Any] = {"parts": [], "notes": [], "problems": [], "target_given": []}
     drives: set[int] = set()
-    (folder / "truth").mkdir()  # Even if empty, so that it replaces an earlier output's labels.
     for part in parts:
         recording = part.recording
         if not len(recording):

@@ -13,12 +13,19 @@ from beamsight.formats.native.writer import write_measurements, write_table
 from beamsight.geometry.geodesy import geodetic_from_local
 from beamsight.recording.recording import Recording
 from beamsight.simulation.street import SimulatedPart, Street
+from beamsight.support.outputs import files_matching
 
 BYTES_A_PIXEL, BYTES_A_POINT, BYTES_A_RADAR_SAMPLE = 0.35, 32, 8
 HOLDS = ("gnss", "sweep", "camera", "lidar", "radar")
 """Not boxes: DeepSense's are of the target alone."""
 
 _PAUSE_S = 30.0
+_INDEX = "simulated_dev.csv"
+_FILES = (
+    rf"{_INDEX}|unit1/GPS_data/gps_location\.txt|unit2/GPS_data(_calibrated)?/GPS_location_\d+\.txt"
+    r"|unit1/(camera_data/image_\d+\.jpg|lidar_data/lidar_data_\d+\.ply|label_data/label_\d+\.txt"
+    r"|radar_data/radar_data_\d+\.npy|mmWave_data/mmWave_power_\d+\.txt)"
+)
 _PLY_HEADER = """ply
 format ascii 1.0
 element vertex {}
@@ -27,6 +34,10 @@ property double y
 property double z
 property ushort intensity
 end_header"""
+
+
+def own_files(folder: Path) -> list[Path]:
+    return files_matching(folder, _FILES) if (folder / _INDEX).is_file() else []
 
 
 def write(street: Street, parts: Iterable[SimulatedPart], folder: Path) -> None:
@@ -47,7 +58,7 @@ def write(street: Street, parts: Iterable[SimulatedPart], folder: Path) -> None:
         table["time_stamp"] = [f"{datetime.min + timedelta(0, s):%H:%M:%S-%f}" for s in time_s]
         tables.append(table.assign(seq_index=track.drive))
         last_index, start_s = index[-1], np.ceil(time_s[-1]) + _PAUSE_S
-    write_table(pd.concat(tables), folder / "simulated_dev.csv")
+    write_table(pd.concat(tables), folder / _INDEX)
 
 
 def _write_files(track: Recording, index: np.ndarray, folder: Path) -> dict[str, list[str]]:

@@ -15,6 +15,7 @@ from beamsight.formats.native.writer import write_measurements
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.simulation.radio.links import Links
 from beamsight.simulation.street import SimulatedPart, Street
+from beamsight.support.outputs import FileKind, files_matching
 
 BYTES_A_PIXEL, BYTES_A_POINT, BYTES_A_RADAR_SAMPLE = 2.2, 16, 0
 HOLDS = ("sweep", "csi", "camera", "lidar")
@@ -22,6 +23,19 @@ HOLDS = ("sweep", "csi", "camera", "lidar")
 _PAUSE_S = 30.0
 _CAMERA, _LIDAR = "unit1_cam1", "unit1_lidar1"
 _MAT_HEADER_BYTES = 116
+_HEADING = "% Simulated by beamsight."
+_FILES = (
+    r"param/(config\.m|scenario\.yaml|trajectory\.mat)|wireless/params\.mat"
+    r"|wireless/scene_\d+/BS1_UE_0-\d+\.mat"
+    rf"|RGB_images/{_CAMERA}/\d+\.png|lidar/{_LIDAR}/\d+\.pcd"
+)
+
+
+def own_files(folder: Path) -> list[Path]:
+    is_ours = FileKind("a simulation's script", _HEADING.encode()).matches(
+        folder / "param/config.m"
+    )
+    return files_matching(folder, _FILES) if is_ours else []
 
 
 def write(street: Street, parts: Iterable[SimulatedPart], folder: Path) -> None:
@@ -112,7 +126,7 @@ def _write_parameters(street: Street, layout: CsiLayout, num_scenes: int, folder
         "comm.num_paths": street.settings.radio.num_paths,
     }
     script = "".join(f"dv.{key} = {value};\n" for key, value in settings.items())
-    (folder / "param/config.m").write_text(f"% Simulated by beamsight.\n{script}")
+    (folder / "param/config.m").write_text(f"{_HEADING}\n{script}")
     modalities = [
         {"name": "camera", "path": "RGB_images", "sensors": [{"id": _CAMERA}]},
         {"name": "LiDAR", "path": "lidar", "sensors": [{"id": _LIDAR}]},

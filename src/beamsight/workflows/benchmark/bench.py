@@ -1,6 +1,5 @@
 """From nothing, or from a recording, to a table of timings."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from beamsight.runtime.model import Model
 from beamsight.simulation.run import simulate
 from beamsight.support.errors import BeamsightError
 from beamsight.support.progress import with_progress
+from beamsight.support.scratch import scratch_folder
 from beamsight.workflows.benchmark.contenders import Contender, contenders
 from beamsight.workflows.benchmark.stages import Stopwatch
 from beamsight.workflows.benchmark.startup import in_new_process
@@ -72,16 +72,14 @@ def bench(
     if rounds < 1:
         raise BeamsightError(f"rounds {rounds}: expected 1 or more")
     own = None if model is None else Model(model)
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         if data is None:
             announce("Simulating a busy street.")
-        path = data or simulate(
-            Path(scratch, "street"), preset="busy", drives=DRIVES, frames=FRAMES
-        )
+        path = data or simulate(scratch / "street", preset="busy", drives=DRIVES, frames=FRAMES)
         recording = _beginning(load(path))
         if own is None:
             announce("Making the models.")
-        timed = [Contender(own)] if own else list(contenders(recording, Path(scratch)))
+        timed = [Contender(own)] if own else list(contenders(recording, scratch))
         if not timed:
             raise BeamsightError(f"{path}: has neither gnss and sweep, nor csi and camera")
         for each in timed:

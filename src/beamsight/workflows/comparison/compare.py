@@ -94,7 +94,11 @@ def compare(
     num_frames = len(np.unique(recording.instant[rows]))
     planned = _only(plan.plan(recording, used, num_frames, how), methods)
 
+    # Imported here, as it loads Matplotlib.
+    from beamsight.workflows.comparison.write import check_results, write_results
+
     claim_folder(folder, "compare")
+    check_results(folder)
     digest, homes = data_digest(recording), folder / MODELS_FOLDER
     found = {run.name: runs.finished(run, digest, homes / run.name) for run in planned}
     missing = [run for run in planned if not found[run.name]]
@@ -109,8 +113,6 @@ def compare(
             announce(f"Training {run.name} ({missing.index(run) + 1} of {len(missing)}).")
             model = runs.trained(run, recording, digest, homes / run.name)
         models[run.name] = model
-
-    from beamsight.workflows.comparison.write import write_results  # Loads Matplotlib.
 
     announce("Scoring, and drawing the figures.")
     results, notes = write_results(folder, recording, planned, models, how)

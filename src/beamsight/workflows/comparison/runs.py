@@ -8,11 +8,12 @@ from beamsight.methods.registry import METHODS
 from beamsight.recording.recording import Recording
 from beamsight.runtime.model import Model
 from beamsight.support.errors import BeamsightError
-from beamsight.support.outputs import replacing_file
+from beamsight.support.outputs import FileKind, check_file, remove_file, replacing_file
 from beamsight.workflows.comparison.plan import Run
 from beamsight.workflows.train import run_job
 
 DONE_FILE = "trained-for.txt"
+_DONE = FileKind("a training's key", rb"\d[\w.+]*\r?\n[0-9a-f]{32}\r?\n")
 
 # Rough costs of training, in passes of a 112x112 image through ResNet-18.
 _IMAGE_COST = {"lidar": 0.25, "radar": 0.1}
@@ -30,14 +31,15 @@ def finished(run: Run, digest: str, folder: Path) -> Model | None:
             if (folder / DONE_FILE).read_text() == run.job.key(digest, run.sensors)
             else None
         )
-    except (OSError, BeamsightError):
+    except OSError, BeamsightError:
         return None
 
 
 def trained(run: Run, recording: Recording, digest: str, folder: Path) -> Model:
-    (folder / DONE_FILE).unlink(missing_ok=True)
+    check_file(folder / DONE_FILE, _DONE)
+    remove_file(folder / DONE_FILE, _DONE)
     model = run_job(run.job, recording, run.sensors, folder)
-    with replacing_file(folder / DONE_FILE) as draft:
+    with replacing_file(folder / DONE_FILE, _DONE) as draft:
         draft.write_text(run.job.key(digest, run.sensors))
     return model
 

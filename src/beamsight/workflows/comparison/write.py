@@ -10,7 +10,7 @@ from beamsight.evaluation import figures, lidar_map, report
 from beamsight.evaluation.formatting import METRICS, cell
 from beamsight.recording.recording import Recording
 from beamsight.runtime.model import Model
-from beamsight.support.outputs import replacing_file
+from beamsight.support.outputs import FileKind, check_file, remove_file, replacing_file
 from beamsight.workflows.comparison import printed
 from beamsight.workflows.comparison.plan import Protocol, Run
 from beamsight.workflows.comparison.results import Result, claims, score_runs
@@ -23,6 +23,22 @@ SHOWN = {
 }
 FROM_GNSS = "RMSE as published, m (input equals target)"
 BOTH = ("validation", "training")
+REPORT_FILE = "report.html"
+_FIRST_NOTE = rb"(LEAKING: the split|(Real|Simulated) data: \d+ test rows)"
+TABLE_KINDS = {
+    "results.csv": FileKind("a comparison's table", rb"model,sensors,[\w,]*,budget,leaking\r?\n"),
+    "results.md": FileKind("a comparison's table", _FIRST_NOTE),
+    "results.tex": FileKind("a comparison's table", b"% " + _FIRST_NOTE),
+}
+_FIGURE_MARK = "Drawn by beamsight compare"
+_FIGURE = FileKind("a comparison's figure", rb"(\x89PNG|%PDF).*?" + _FIGURE_MARK.encode())
+_UNMARKED_FIGURE = FileKind(_FIGURE.name, rb"(\x89PNG|%PDF).*?Matplotlib")
+
+
+def check_results(folder: Path) -> None:
+    """Refuse before training what `write_results` would refuse after it."""
+    for name, kind in (TABLE_KINDS | {REPORT_FILE: report.REPORT}).items():
+        check_file(folder / name, kind)
 
 
 def write_results(
@@ -44,23 +60,26 @@ def write_results(
     numbers = pd.DataFrame([_numbers(each) for each in results]).set_index("model")
     numbers = numbers.assign(data=kind.lower(), budget=how.budget, leaking=split.leaks)
     for name, text in _exports(numbers, grids, notes).items():
-        with replacing_file(folder / name) as draft:
+        with replacing_file(folder / name, TABLE_KINDS[name]) as draft:
             draft.write_text(text, encoding="utf-8")
 
     drawn = {}
+    earlier = path.read_bytes() if (path := folder / REPORT_FILE).is_file() else b""
     label = f"{kind} data{', LEAKING split' if split.leaks else ''}"
     for name, (caption, figure) in _figures(results, recording).items():
+        # Version 0.2.0 did not mark its figures, but its report names each one that it drew.
+        kind = _UNMARKED_FIGURE if f"<figcaption>{caption}<".encode() in earlier else _FIGURE
         for suffix in ("png", "pdf"):
             path = folder / "figures" / f"{name}.{suffix}"
             if figure is None:
-                path.unlink(missing_ok=True)  # It would be of an earlier comparison.
+                remove_file(path, kind)  # It would be of an earlier comparison.
                 continue
             figure.suptitle(label, x=0.99, ha="right", fontsize="small", color="grey")
-            with replacing_file(path) as draft:
-                figure.savefig(draft, dpi=150)
+            with replacing_file(path, kind) as draft:
+                figure.savefig(draft, dpi=150, metadata={"Creator": _FIGURE_MARK})
             drawn[caption] = figure
     report.write_report(
-        folder / "report.html",
+        folder / REPORT_FILE,
         title=f"Comparison on {recording.name}",
         lead=(*notes, "In brackets: 95% intervals from resampling the test drives."),
         grids=grids,
