@@ -1,6 +1,7 @@
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -15,8 +16,10 @@ import beamsight
 from beamsight import BeamsightError
 from beamsight.methods.fusion.recipe import FusionRecipe
 from beamsight.methods.fusion.settings import FusionSettings
+from beamsight.methods.published.resnet import ResNet18
 from beamsight.recording.labels import BlockageRule, BlockageSettings, Labelled
 from beamsight.support.cluster import Cluster, cluster
+from beamsight.training import hardware
 from beamsight.training.checkpoint import Checkpoint
 
 ROAD = toy.road(drives=12, frames=16, seed=3)
@@ -57,6 +60,53 @@ def test_two_processes_learn_what_one_does(data, alone, tmp_path):
     assert two["validation_loss"].iloc[-1] < two["validation_loss"].iloc[0]
 
 
+def test_srun_trains_with_no_more_than_a_number_of_tasks(data, tmp_path):
+    """As `srun -N 1 -n 2` starts them, inside a job that was granted more."""
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    job = {"JOB_ID": 7, "NNODES": 3, "NODELIST": "127.0.0.1", "NTASKS": 2, "NODEID": 0}
+    step = {"NUM_TASKS": 2, "NUM_NODES": 1, "TASKS_PER_NODE": 2, "NODELIST": "127.0.0.1"}
+    common = job | {f"STEP_{name}": value for name, value in step.items()}
+    command = [sys.executable, *train_command(data, tmp_path / "model"), "--set=steps=20"]
+    tasks = []
+    for rank in range(2):
+        given = {
+            f"SLURM_{n}": str(x) for n, x in (common | {"PROCID": rank, "LOCALID": rank}).items()
+        }
+        given |= ONE_THREAD | {"MASTER_PORT": str(port)}
+        tasks.append(subprocess.Popen(command, env=given, stdout=subprocess.PIPE, text=True))
+    assert [task.communicate()[0].count("Wrote") for task in tasks] == [1, 0]
+    assert [task.returncode for task in tasks] == [0, 0]
+    assert np.isfinite(beamsight.Model(tmp_path / "model").history["validation_loss"]).all()
+
+
+def test_tasks_that_are_spread_unevenly_are_told_what_to_add(monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    monkeypatch.setenv("SLURM_STEP_TASKS_PER_NODE", "3,1")
+    with pytest.raises(BeamsightError, match=r"\(3,1\); add --ntasks-per-node$"):
+        cluster()
+
+
+def test_more_processes_than_gpus_are_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.raises(BeamsightError, match="2 processes on a machine where each sees 1 GPU"):
+        hardware.trainer_options(Cluster("srun", 0, 4, 2))
+
+
+def test_only_a_resnet_trains_on_several_threads(monkeypatch):
+    monkeypatch.setattr(hardware, "OFFERED_THREADS", 8)
+    assert hardware.threads_for(torch.nn.GRU(128, 128)) == 1
+    assert hardware.threads_for(ResNet18()) == 8
+
+
+def test_the_callers_threads_neither_change_the_model_nor_are_changed(alone, data, tmp_path):
+    with hardware.torch_threads(3):
+        model = beamsight.train(data, tmp_path / "model", settings=SMALL)
+        assert torch.get_num_threads() == 3
+    assert len({contents(m.folder)["weights.safetensors"] for m in (alone, model)}) == 1
+
+
 def test_processes_take_different_parts_of_one_batch():
     data = Labelled.by_rule(ROAD, None)
     recipe = FusionRecipe(data, data, ["gnss"], FusionSettings())
@@ -86,6 +136,15 @@ def test_only_tasks_that_srun_started_make_a_cluster(monkeypatch, given, expecte
     assert cluster() == expected
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts background jobs with SIGINT ignored, and their children inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_a_stopped_training_harms_nothing_and_ends_as_if_never_stopped(data, alone, tmp_path):
     out, checkpoint = tmp_path / "model", tmp_path / "model.beamsight-checkpoint"
     before = contents(beamsight.train(ROAD, out, method="hold").folder)

@@ -17,11 +17,13 @@ from beamsight.runtime.network import NEXT_STATE, STATE, Arrays
 from beamsight.sensors.front_end import SCENE_OF_LINK, SceneFrontEnd
 from beamsight.support.arrays import save_arrays
 from beamsight.support.logs import quiet
+from beamsight.training.hardware import torch_threads
 
 _ALL = "all"
 _EXPORTED = {field.name for field in fields(Estimates)} | {"has_input"}
 
 
+@torch_threads(1)
 def save_network(recipe: Recipe, history: list[dict[str, float]], folder: Path) -> dict[str, Any]:
     """Write the network's files, and return its fields of the `ModelCard`."""
     epochs = pd.DataFrame(history, range(1, len(history) + 1))

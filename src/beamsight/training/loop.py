@@ -7,32 +7,26 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import lightning
 import numpy as np
 import torch
-from lightning.pytorch.plugins import environments
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 from beamsight.methods.recipe import Recipe, Tensors
-from beamsight.support.cluster import Cluster, cluster
+from beamsight.support.cluster import cluster
 from beamsight.support.errors import BeamsightError
 from beamsight.support.logs import quiet
 from beamsight.support.progress import progress_bar
 from beamsight.training.checkpoint import Checkpoint
+from beamsight.training.hardware import threads_for, torch_threads, trainer_options
 
 Epoch = dict[str, float]
 Score = Callable[[dict[str, np.ndarray]], Epoch]
 """From an epoch's answers and labels, each (row, ...), to its scores."""
 
 _ANSWERS = ("position_m", "beam_scores", "blocked_prob")
-_ENVIRONMENTS: dict[str | None, Callable[[], environments.ClusterEnvironment]] = {
-    None: environments.LightningEnvironment,
-    "torchrun": environments.TorchElasticEnvironment,
-    "srun": partial(environments.SLURMEnvironment, auto_requeue=False),
-}
 
 
 def fit(
@@ -46,7 +40,7 @@ def fit(
     with quiet("lightning.pytorch", "lightning.fabric"), progress_bar("Training", steps) as advance:
         module = _Module(recipe, score, clock, advance, checkpoint)
         trainer = lightning.Trainer(
-            **_hardware(module.cluster),
+            **trainer_options(module.cluster),
             max_epochs=recipe.num_epochs - len(module.history),
             gradient_clip_val=recipe.max_gradient_norm,
             num_sanity_val_steps=0,
@@ -58,9 +52,10 @@ def fit(
         )
         on_interrupt = signal.getsignal(signal.SIGINT)
         try:
-            trainer.fit(
-                module, _Epochs(module.training_batches), _Epochs(recipe.validation_batches)
-            )
+            with torch_threads(threads_for(recipe.network)):
+                trainer.fit(
+                    module, _Epochs(module.training_batches), _Epochs(recipe.validation_batches)
+                )
         except SystemExit as stop:
             # Lightning turns Ctrl-C into an exit and goes deaf to it, and SIGTERM into success.
             signal.signal(signal.SIGINT, on_interrupt)
@@ -72,20 +67,6 @@ def fit(
     recipe.network.cpu().eval()
     recipe.calibrate()
     return module.history
-
-
-def _hardware(cluster: Cluster) -> dict[str, Any]:
-    has_gpu = torch.cuda.is_available()
-    chosen: dict[str, Any] = {
-        "accelerator": "cuda" if has_gpu else "cpu",
-        "devices": cluster.size // cluster.machines,
-        "num_nodes": cluster.machines,
-        "plugins": _ENVIRONMENTS[cluster.launcher](),
-    }
-    if cluster.launcher:
-        # A batch may have no use for a head, as when none of its frames has that label.
-        chosen |= {"strategy": "ddp_find_unused_parameters_true", "sync_batchnorm": has_gpu}
-    return chosen
 
 
 def wait_for_others() -> None:
@@ -103,8 +84,8 @@ def start_at(network: torch.nn.Module, weights: dict[str, np.ndarray]) -> None:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Make the block repeatable, and leave the caller's random numbers as they were."""
-    with torch.random.fork_rng(devices=[]):
+    """Make the block repeatable, on one thread. The caller's random numbers stay as they were."""
+    with torch.random.fork_rng(devices=[]), torch_threads(1):
         torch.manual_seed(seed)
         yield
 
