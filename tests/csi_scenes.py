@@ -52,6 +52,12 @@ def csi_of(layout, position_m, strength=1.0):
     return strength * 1e-5 / range_m * np.exp(-2j * np.pi * frequency_hz * range_m / LIGHT_M_S)
 
 
+def without_delay(layout, csi, first_m):
+    """As a receiver gives it that takes the arrival from `first_m` for time zero."""
+    offsets_hz = np.array(layout.subcarriers) * layout.bandwidth_hz / layout.num_subcarriers
+    return csi * np.exp(2j * np.pi * offsets_hz * np.linalg.norm(first_m) / LIGHT_M_S)
+
+
 def estimate(method, *links):
     seen = Observations(step_s=np.full(len(links), np.nan), csi=np.array(links, np.complex64))
     return method.step(seen, method.initial_state(len(links)))[0]

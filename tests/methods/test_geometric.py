@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from csi_scenes import ROTATIONS_DEG, csi_of, estimate, in_front, layout_of
+from csi_scenes import ROTATIONS_DEG, csi_of, estimate, in_front, layout_of, without_delay
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -81,6 +81,39 @@ def test_no_wrapped_range_is_ok_on_a_road_that_reflects(settings):
     assert 0 < wrapped.mean() < 0.25
     assert "ok" not in estimates.status[wrapped]
     assert np.mean(estimates.status[np.linalg.norm(truth_m, axis=1) < 25] == "ok") > 0.9
+
+
+@pytest.mark.parametrize("step", [64, 16], ids=["wraps at 48 m", "wraps at 192 m"])
+@pytest.mark.parametrize("direct", [1.0, 0.4], ids=["strongest", "weaker than a bounce"])
+def test_a_normalised_delay_loses_the_range(step, direct):
+    layout, truth_m = layout_of(subcarriers=tuple(range(0, 512, step))), [30, 9, -3.4]
+    csi = csi_of(layout, truth_m, direct) + csi_of(layout, [30, -31, -3.4], 0.9)
+    csi = without_delay(layout, csi, truth_m)
+    estimates = estimate(
+        Geometric(layout), *add_noise(np.stack([csi] * 20), 25, np.random.default_rng(0))
+    )
+    assert set(estimates.status) == {"range lost"}
+    assert (np.linalg.norm(estimates.position_m - truth_m, axis=1) < estimates.radius95_m).all()
+
+
+@pytest.mark.parametrize("rows", [2, 4])
+def test_any_flipped_antenna_is_a_poor_fit(rows):
+    layout = layout_of(4, rows, subcarriers=tuple(range(0, 512, 16)))
+    signs = 1 - 2 * np.eye(4 * rows)[:, :, None]
+    csi = add_noise(signs * csi_of(layout, [20, 9, -3.4]), 20, np.random.default_rng(0))
+    assert set(estimate(Geometric(layout), *csi).status) == {"poor fit"}
+
+
+def test_small_phase_errors_widen_the_radius_until_it_holds():
+    layout, generator = layout_of(subcarriers=tuple(range(0, 512, 16))), np.random.default_rng(0)
+    truth_m = generator.uniform([8, -20, -3.4], [30, 20, -3.4], (300, 3))
+    csi = csi_of(layout, truth_m) * np.exp(1j * generator.normal(0, np.radians(8), (300, 16, 1)))
+    estimates = estimate(Geometric(layout), *add_noise(csi, 25, generator))
+    ok = estimates.status == "ok"
+    miss_m = np.linalg.norm((estimates.position_m - truth_m)[:, :2], axis=1)
+    assert ok.mean() > 0.95
+    assert np.mean(miss_m[ok] < estimates.radius95_m[ok]) > 0.9
+    assert np.median(estimates.radius95_m[ok]) < 2 * np.quantile(miss_m[ok], 0.95)
 
 
 def test_silence_and_pure_noise_get_no_position():

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from csi_scenes import ROTATIONS_DEG, csi_of, estimate, in_front, layout_of
+from csi_scenes import ROTATIONS_DEG, csi_of, estimate, in_front, layout_of, without_delay
 
 from beamsight.methods.music import Music, MusicSettings
 from beamsight.support.errors import BeamsightError
@@ -32,6 +32,18 @@ def test_a_silent_link_gets_no_position():
     estimates = estimate(Music(layout), 0 * heard, heard, np.nan * heard)
     assert estimates.status.tolist() == ["no signal", "ok", "no signal"]
     assert np.isnan(estimates.position_m[:, 0]).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("corrected", [False, True])
+def test_a_lost_range_and_a_poor_fit_are_named(corrected):
+    layout = layout_of(4, 2)
+    # From this direction the broadside mean cancels the direct path, and finds only the bounce.
+    truth_m = np.array([np.sqrt(300 - 3.4**2), 10, -3.4])
+    csi = csi_of(layout, truth_m) + csi_of(layout, [36, 0, 0], 0.1)
+    flipped = csi * np.array([1, 1, -1, 1, 1, 1, 1, 1])[:, None]
+    method = Music(layout, MusicSettings(corrected=corrected))
+    estimates = estimate(method, csi, without_delay(layout, csi, truth_m), flipped)
+    assert estimates.status.tolist() == ["ok", "range lost", "poor fit"]
 
 
 def test_the_stock_radio_is_refused_with_both_flags():

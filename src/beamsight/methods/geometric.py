@@ -5,6 +5,7 @@ import numpy as np
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.methods.classical_settings import GeometricSettings
 from beamsight.methods.estimator import Estimates, State
+from beamsight.methods.geometric_misfit import antenna_misfit
 from beamsight.methods.geometric_placement import CAR_HEIGHT_M, STATUSES, Site, place_links
 from beamsight.sensors.csi_limits import unresolved
 from beamsight.sensors.csi_paths import PathFinder
@@ -23,12 +24,14 @@ class Geometric:
     def __init__(self, layout: CsiLayout, settings: GeometricSettings | None = None) -> None:
         settings = settings or GeometricSettings()
         self._finder = PathFinder(layout, settings.most_paths)
+        self._comb = layout.comb
         self._statuses = np.array(STATUSES, object)
         limits = _tolerable_limits(layout, settings)
         known_up_m, heights = _heights(layout, settings.antenna_height_m)
         self._site = Site(
             world_from_panel=np.array(layout.array.world_from_panel, order="C"),
             units_per_turn=self._finder.units_per_turn,
+            misfit_variance=_misfit_variance(layout) * self._finder.units_per_turn[:2] ** 2,
             resolved=np.array([name not in limits for name in ("elevation", "azimuth", "range")]),
             heights=heights,
             known_up_m=known_up_m,
@@ -41,8 +44,12 @@ class Geometric:
         return {}
 
     def step(self, seen: Observations, state: State) -> tuple[Estimates, State]:
-        found = self._finder.find(seen.csi_as(self._finder.layout))
-        position_m, radius_m, status = place_links(*found[:3], self._site)
+        layout = self._finder.layout
+        csi = np.ascontiguousarray(seen.csi_as(layout), np.complex64)
+        found = self._finder.find(csi)
+        panel = csi.reshape(len(csi), layout.array.rows, layout.array.columns, len(self._comb))
+        misfit = antenna_misfit(panel, self._comb, *found)
+        position_m, radius_m, status = place_links(*found[:3], misfit, self._site)
         return (
             Estimates(position_m=position_m, radius95_m=radius_m, status=self._statuses[status]),
             state,
@@ -57,6 +64,15 @@ def _tolerable_limits(layout: CsiLayout, settings: GeometricSettings) -> dict[st
         instead = "; or give --antenna-height" if height_helps else ""
         raise BeamsightError(f"geometric cannot resolve {', nor '.join(limits.values())}{instead}")
     return limits
+
+
+def _misfit_variance(layout: CsiLayout) -> np.ndarray:
+    """Of a line's slope through the antennas' phases, along the rows and along the columns.
+
+    With N antennas, n along the axis and phases of unit variance, it is 12 / (N (n^2 - 1)).
+    """
+    along = np.array([layout.array.rows, layout.array.columns])
+    return 12 / (along.prod() * np.maximum(along**2 - 1, 1))
 
 
 def _heights(layout: CsiLayout, antenna_height_m: float | None) -> tuple[float, np.ndarray]:

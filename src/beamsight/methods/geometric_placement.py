@@ -9,9 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from beamsight.sensors.csi_fit import compiled
+from beamsight.sensors.csi_limits import NEAREST_RANGE_M
 
-STATUSES = ("ok", "ambiguous range", "ambiguous angle", "off the road", "no signal")
-OK, AMBIGUOUS_RANGE, AMBIGUOUS_ANGLE, OFF_THE_ROAD, NO_SIGNAL = range(len(STATUSES))
+STATUSES = (
+    "ok",
+    "ambiguous range",
+    "ambiguous angle",
+    "off the road",
+    "no signal",
+    "range lost",
+    "poor fit",
+)
+OK, AMBIGUOUS_RANGE, AMBIGUOUS_ANGLE, OFF_THE_ROAD, NO_SIGNAL, RANGE_LOST, POOR_FIT = range(
+    len(STATUSES)
+)
 
 SETTLED_DOUBT = 0.001
 """A range is settled when all its other wraps together are less probable than this."""
@@ -23,12 +34,20 @@ BOUNCE_HEIGHT_M = 0.7
 NEARER_NATS_PER_M = 0.02
 """A preference for the nearer wrap in the answer. It plays no part in calling a range settled."""
 EARLIER_BY_M = 1.0
+ZERO_DELAY_M = 0.1
+"""A path other than the chosen one must be this close to no delay for the range to count as lost."""
+ABSORBED_MISFIT = 2.0
+"""The fitted paths absorb about half of the errors of a small array."""
+MOST_MISFIT = 0.1
+"""Of `antenna_misfit`. Phase errors of about 18 degrees give this much."""
 UNRESOLVED_VARIANCE = (1.0, 1.0, 1e6)
 
 
 class Site(NamedTuple):
     world_from_panel: np.ndarray
     units_per_turn: np.ndarray
+    misfit_variance: np.ndarray
+    """(2,) of the two cosines, for each unit of variance in the antennas' gains."""
     resolved: np.ndarray
     """(3,) which parts of a reading the CSI holds."""
     heights: np.ndarray
@@ -52,7 +71,7 @@ class _Path(NamedTuple):
 
 @compiled
 def place_links(
-    gain: np.ndarray, turns: np.ndarray, variance: np.ndarray, site: Site
+    gain: np.ndarray, turns: np.ndarray, variance: np.ndarray, misfit: np.ndarray, site: Site
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Positions (link, 3), 95% radii and indexes into `STATUSES`, from `FoundPaths`."""
     position_m, radius_m = np.full((len(gain), 3), np.nan), np.full(len(gain), np.nan)
@@ -66,9 +85,16 @@ def place_links(
                 if abs(gain[link, path]) >= weakest
             ]
             direct, status[link] = _choose(paths, site)
-            if direct.reading[2] > 0:
-                fitted_m = _locate(direct.reading, direct.spread, site, position_m[link])
-                radius_m[link] = max(fitted_m, direct.doubt_m)
+            reading, spread, doubt_m = direct.reading, direct.spread.copy(), direct.doubt_m
+            spread[:2] += ABSORBED_MISFIT * misfit[link] * site.misfit_variance
+            if site.resolved[2] and _has_lost_range(direct, paths, site):
+                status[link] = RANGE_LOST
+                reading[2] = _range_by_height(reading, site)
+                doubt_m = max(doubt_m, reading[2])
+            elif misfit[link] > MOST_MISFIT:
+                status[link], doubt_m = POOR_FIT, max(doubt_m, 2 * reading[2])
+            if reading[2] > 0:
+                radius_m[link] = max(_locate(reading, spread, site, position_m[link]), doubt_m)
     return position_m, radius_m, status
 
 
@@ -84,6 +110,30 @@ def _choose(paths: list[_Path], site: Site) -> tuple[_Path, int]:
             direct = path
     is_suspect = direct.status == OK and _is_outshone(direct, paths, site)
     return direct, AMBIGUOUS_RANGE if is_suspect else direct.status
+
+
+@compiled
+def _has_lost_range(direct: _Path, paths: list[_Path], site: Site) -> bool:
+    """Whether a path has no delay, as when the receiver takes the first arrival for time zero."""
+    for path in paths:
+        if _from_whole_wraps_m(path, site) < ZERO_DELAY_M:
+            return True
+    return _from_whole_wraps_m(direct, site) < NEAREST_RANGE_M
+
+
+@compiled
+def _from_whole_wraps_m(path: _Path, site: Site) -> float:
+    return abs((path.reading[2] + site.wrap_m / 2) % site.wrap_m - site.wrap_m / 2)
+
+
+@compiled
+def _range_by_height(reading: np.ndarray, site: Site) -> float:
+    """Where the ray reaches the likeliest height. Failing that, a whole wrap may be the truth."""
+    range_m = site.heights[0, 1] / _direction(reading, site, 2)
+    if site.resolved[0] and 0 < range_m < site.max_range_m:
+        return range_m
+    range_m = reading[2] if reading[2] > NEAREST_RANGE_M else site.wrap_m
+    return range_m if range_m < site.max_range_m else np.nan
 
 
 @compiled

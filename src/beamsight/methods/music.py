@@ -6,12 +6,14 @@ import scipy.fft
 from beamsight.geometry.arrays import CsiLayout, direction_from_angles
 from beamsight.methods.classical_settings import MusicSettings
 from beamsight.methods.estimator import Estimates, State
-from beamsight.sensors.csi_limits import unresolved
+from beamsight.sensors.csi_limits import NEAREST_RANGE_M, unresolved
 from beamsight.sensors.observations import Observations
 from beamsight.support.errors import BeamsightError
 
 INTERPOLATION = 64
 """Delay samples for each one of the plain IFFT, with `corrected`."""
+LEAST_COHERENCE = 0.75
+"""Share of the dominant eigenvector's power that the best steering vector must explain."""
 TILE_DIRECTIONS = 2048
 LINKS_AT_ONCE = 4
 """The search runs in tiles that stay in the processor's cache."""
@@ -48,16 +50,24 @@ class Music:
         peak = np.abs(csi).max(axis=(1, 2))
         has_signal = np.isfinite(peak) & (peak > 0)
         position_m = np.full((len(csi), 3), np.nan)
+        status = np.where(has_signal, "ok", "no signal").astype(object)
         heard = np.flatnonzero(has_signal)
         for start in range(0, len(heard), LINKS_AT_ONCE):
             links = heard[start : start + LINKS_AT_ONCE]
             scaled = (csi[links] / peak[links, None, None]).astype(np.complex64)
-            direction = self._direction(scaled)
-            position_m[links] = self._range_m(scaled, direction)[:, None] * direction  # (12)
-        status = np.where(has_signal, "ok", "no signal").astype(object)
+            direction, coherence = self._direction(scaled)
+            aligned = scaled * self._layout.array.steering(direction).conj()[:, :, None]
+            range_m = self._range_m(aligned if self._settings.corrected else scaled)
+            position_m[links] = range_m[:, None] * direction  # (12)
+            # The broadside may cancel the path that has no delay, so look along that path too.
+            along_m = range_m if self._settings.corrected else self._range_m(aligned)
+            delays_m = np.stack([range_m, along_m, self._layout.wrap_m - along_m])
+            status[links[coherence < LEAST_COHERENCE]] = "poor fit"
+            status[links[delays_m.min(axis=0) < NEAREST_RANGE_M]] = "range lost"
         return Estimates(position_m=position_m, status=status), state
 
-    def _direction(self, csi: np.ndarray) -> np.ndarray:
+    def _direction(self, csi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Unit vectors (link, 3), and |u_1^H a|^2 / |a|^2 there, which is 1 for a plane wave."""
         covariance = csi @ csi.conj().swapaxes(1, 2) / csi.shape[2]  # (5)
         noise_space = np.linalg.eigh(covariance)[1][:, :, :-1]  # (6)
         adjoint = noise_space.conj().swapaxes(1, 2).reshape(-1, csi.shape[1])
@@ -67,11 +77,11 @@ class Music:
             parts = (adjoint @ steering).view(np.float32).reshape(len(csi), csi.shape[1] - 1, -1)
             tiles.append(np.einsum("lnd,lnd->ld", parts, parts))
         squares = np.concatenate(tiles, axis=1)
-        return self._directions[(squares[:, ::2] + squares[:, 1::2]).argmin(axis=1)]  # (8)
+        in_noise_space = squares[:, ::2] + squares[:, 1::2]
+        coherence = 1 - in_noise_space.min(axis=1) / csi.shape[1]
+        return self._directions[in_noise_space.argmin(axis=1)], coherence  # (8)
 
-    def _range_m(self, csi: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        if self._settings.corrected:
-            csi = csi * self._layout.array.steering(direction).conj()[:, :, None]
+    def _range_m(self, csi: np.ndarray) -> np.ndarray:
         comb = self._layout.comb
         # The IFFT of (9) and the mean of (10) commute, and this order needs one transform.
         spectrum = np.zeros((len(csi), comb.max() + 1), complex)

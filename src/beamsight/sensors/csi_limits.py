@@ -4,6 +4,8 @@ from beamsight.geometry.arrays import CsiLayout
 
 COARSEST_RESOLUTION_M = 100.0
 """Beyond this, a whole street lies in one range bin."""
+NEAREST_RANGE_M = 1.0
+"""No vehicle comes nearer to the array, so a shorter delay has been normalised away."""
 
 
 def unresolved(layout: CsiLayout) -> dict[str, str]:
