@@ -29,6 +29,10 @@ class Detections:
     """Whether the sensor does not see the background that it was calibrated on."""
     heading_rad: Float[np.ndarray, " object"] | None = None
     """Of the length, from east towards north, give or take half a turn. NaN where unknown."""
+    heading_error_rad: Float[np.ndarray, " object"] | None = None
+    """Its standard deviation. Given this, the tracker expects motion along the heading."""
+    size_error_m: Float[np.ndarray, "object 3"] | None = None
+    """Standard deviations of `size_m`, from a sensor that knows them."""
 
     def __len__(self) -> int:
         return len(self.position_m)

@@ -15,6 +15,8 @@ from beamsight.tracking.tracks import Tracks
 CONFIRMED = 0.7
 """The existence from which a track is shown to users."""
 MAX_TRACKS = 256
+SIZE_ERROR_M = (3.0, 1.0, 0.6)
+"""Of a length, a width and a height from a sensor that states no error."""
 SAME_VIEW_M = 2.0
 """`camera` and `boxes` that stand this close are taken to make the same errors."""
 
@@ -63,7 +65,11 @@ class SceneTracker:
         index, records = SENSORS.index(sensor), np.empty(len(found), DETECTION)
         records["position_m"] = found.position_m
         records["size_m"] = found.size_m
+        records["size_error_m"] = SIZE_ERROR_M if found.size_error_m is None else found.size_error_m
         records["heading_rad"] = np.nan if found.heading_rad is None else found.heading_rad
+        records["heading_error_rad"] = (
+            np.inf if found.heading_error_rad is None else found.heading_error_rad
+        )
         records["radial_speed_mps"] = found.radial_speed_mps
         covariance_m2 = np.multiply(found.covariance_m2, inflation, dtype=float, order="C")
         _complete(records, covariance_m2, *map(float, found.sensor_m), index, age_s)

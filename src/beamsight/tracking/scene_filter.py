@@ -28,6 +28,9 @@ ACCELERATION_M2PS3 = 1.0
 FIRST_SPEED_MPS = 9.0
 """Standard deviation of a new track's velocity, along each axis."""
 RADIAL_SPEED_ERROR_MPS = 0.6
+SLIP_MPS, SLIP_RAD, SLIP_GATE = 0.5, 0.08, 9.0
+"""How far a vehicle's velocity departs from a measured heading, beyond that one's own error."""
+MOST_HEADING_ERROR_RAD = 0.4
 GATE = 16.0
 """Squared Mahalanobis distance, which 99.9% of right detections keep within."""
 
@@ -53,7 +56,9 @@ DETECTION = np.dtype(
         ("axes", float, (2, 2)),  # The covariance's eigenvectors, as rows.
         ("variance_m2", float, 2),  # Its eigenvalues.
         ("size_m", float, 3),
+        ("size_error_m", float, 3),
         ("heading_rad", float),
+        ("heading_error_rad", float),
         ("sight", float, 2),  # Unit vector from the sensor.
         ("range_m", float),
         ("radial_speed_mps", float),
@@ -190,6 +195,16 @@ def correct(track: np.void, found: np.void, row: Float[np.ndarray, " state"]) ->
         if not np.isnan(measured):
             innovation = measured - _expected(track, row)
             kalman.update(track["mean"][:], track["covariance"][:], row, innovation, variance)
+    if found["heading_error_rad"] < MOST_HEADING_ERROR_RAD:
+        # A vehicle does not move sideways: its speed across the heading is measured as zero.
+        mean, covariance = track["mean"][:], track["covariance"][:]
+        row[:] = 0.0
+        row[2], row[3] = -np.sin(found["heading_rad"]), np.cos(found["heading_rad"])
+        speed2 = mean[2] ** 2 + mean[3] ** 2 + covariance[2, 2] + covariance[3, 3]
+        variance = SLIP_MPS**2 + speed2 * (SLIP_RAD**2 + found["heading_error_rad"] ** 2)
+        across_mps = _expected(track, row)
+        if across_mps**2 < SLIP_GATE * (variance + _spread(track, row, row)):
+            kalman.update(mean, covariance, row, -across_mps, variance)
 
 
 @njit(cache=True)

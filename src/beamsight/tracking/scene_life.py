@@ -24,9 +24,8 @@ COAST_S = 2.5
 """The longest time for which a track goes on without a detection."""
 FIRST_CHANCE, MOST_CHANCE, CHANCE_GAIN = 0.6, 0.9, 0.3
 """Each track follows each sensor's chance of detecting it, since occlusions last."""
-SIZE_WEIGHT = (1.0, 0.05, 0.05, 0.01)
-"""By sensor: of one measured size. A car's size has the last of them before any."""
-MOST_SIZE_WEIGHT = 20.0
+FIRST_SIZE_WEIGHT, SIZE_MEMORY = 1e-3, 20
+"""A size is a weighted mean of about this many measurements. A car's stands in before any."""
 MOVING_MPS = 1.0
 MERGE_GATE = 9.0
 APART_S = 0.35
@@ -105,7 +104,7 @@ def _begin(track: np.void, found: np.void) -> None:
     track["number"], track["heading_rad"], track["has_moved"] = 0, 0.0, False
     track["existence"] = FIRST_EXISTENCE[found["sensor"]]
     for i in range(3):
-        track["size_m"][i], track["size_weight"][i] = CAR_SIZE_M[i], SIZE_WEIGHT[-1]
+        track["size_m"][i], track["size_weight"][i] = CAR_SIZE_M[i], FIRST_SIZE_WEIGHT
     for sensor in range(len(SENSORS)):
         track["unseen_s"][sensor] = np.inf
         track["detection_chance"][sensor] = FIRST_CHANCE if sensor == found["sensor"] else 0.0
@@ -115,11 +114,13 @@ def _begin(track: np.void, found: np.void) -> None:
 def _take_in(track: np.void, found: np.void, row: Float[np.ndarray, " state"]) -> None:
     correct(track, found, row)
     track["unseen_s"][found["sensor"]] = found["age_s"]
-    size_m, total, weight = track["size_m"], track["size_weight"], SIZE_WEIGHT[found["sensor"]]
+    size_m, total = track["size_m"], track["size_weight"]
     for i in range(3):
         if found["size_m"][i] > 0:
+            # Steeper than inverse variance, since the poor views' errors do not average out.
+            weight = found["size_error_m"][i] ** -4
             size_m[i] += (found["size_m"][i] - size_m[i]) * weight / (total[i] + weight)
-            total[i] = min(total[i] + weight, MOST_SIZE_WEIGHT)
+            total[i] = max(min(total[i] + weight, SIZE_MEMORY * weight), total[i])
     mean, covariance = track["mean"], track["covariance"]
     if mean[2] ** 2 + mean[3] ** 2 > MOVING_MPS**2 + 4 * (covariance[2, 2] + covariance[3, 3]):
         track["heading_rad"], track["has_moved"] = np.arctan2(mean[3], mean[2]), True
