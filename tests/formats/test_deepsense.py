@@ -117,7 +117,8 @@ def test_a_sensor_that_was_not_downloaded_is_absent(scenario):
     shutil.rmtree(scenario / "unit1/mmWave_data")
     edit_index(scenario, lambda index: index.assign(unit1_rgb="./unit1/camera_data/1.jpg"))
     read = beamsight.load(scenario)
-    assert (read.sensors, read.power_db, read.problems) == (("sweep",), None, ())
+    assert (read.sensors, read.power_db) == (("sweep",), None)
+    assert [problem.kind for problem in read.problems] == ["none of the named files"]
     assert read.best_beam.tolist() == ROAD.best_beam.tolist()
 
 

@@ -148,7 +148,7 @@ def test_a_lost_ray_file_costs_only_its_own_scene(street):
     recording = read(street)
     assert [recording.csi.get(row) is None for row in range(5)] == [1, 0, 1, 0, 0]
     damaged, missing = map(str, recording.problems)
-    assert "scene_2/BS1_UE_0-1.mat: expected a MATLAB file" in damaged
+    assert "scene_2/BS1_UE_0-1.mat: expected a whole MATLAB file" in damaged
     assert "scene_0: expected a ray file such as BS1_UE_0-1.mat" in missing
 
 

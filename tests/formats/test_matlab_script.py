@@ -49,4 +49,4 @@ def test_a_branch_is_refused_since_either_side_could_hold():
 
 
 def test_strings_may_span_lines():
-    assert MatlabScript('a = ["x_1", \n "y"];', "config.m").strings("a") == ["x_1", "y"]
+    assert MatlabScript('a = ["x_1", \n "y"];', "config.m").identifiers("a") == ["x_1", "y"]

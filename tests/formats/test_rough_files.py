@@ -1,7 +1,6 @@
 """A file as people really save it reads as the clean one does, or is refused with its cause."""
 
 import io
-import shutil
 import struct
 import zipfile
 import zlib
@@ -135,21 +134,10 @@ def test_what_is_ambiguous_is_refused(tmp_path):
     refused("not saved as UTF-8")
     from_zero = index.drop(columns="unit1_pwr_60ghz").assign(unit1_beam_index=range(len(ROAD)))
     from_zero.to_csv(tmp_path / "scenario.csv", index=False)
-    refused("add 1 if yours count from 0")
+    refused("--first-beam")
     index.to_csv(tmp_path / "scenario.csv", index=False)
     rewrite_sweeps(tmp_path, lambda power_db: "\n".join(map(str, power_db + 50)))
     refused("may be linear or in dB")
-
-
-def test_native_rows_that_were_parted_from_their_sweeps_are_refused(tmp_path):
-    rows = beamsight.save_recording(ROAD, tmp_path) / "inputs/0001/rows.csv"
-    table = pd.read_csv(rows)
-    table.sort_values("drive", ascending=False, kind="stable").to_csv(rows, index=False)
-    with pytest.raises(BeamsightError, match="must be in the same order"):
-        beamsight.load(tmp_path)
-    table[::-1].to_csv(rows, index=False)
-    rows.with_name("sweep_db.npy").unlink()
-    np.testing.assert_array_equal(beamsight.load(tmp_path).best_beam, ROAD.best_beam)
 
 
 @pytest.mark.parametrize("slash", ["/", "\\"])
@@ -163,18 +151,6 @@ def test_a_zip_with_top_folders_and_litter(tmp_path, slash):
         for litter in ("._scenario.csv", "~$scenario.csv", ".DS_Store", "../../../../x.csv"):
             archive.writestr(f"Downloads/scenario/{litter}", b"\0\5\26\7")
     assert_reads_as_the_road(tmp_path / "download.zip")
-
-
-@pytest.mark.parametrize("linked", ["unit2", "unit2/GPS_data/gps_location_1.txt"])
-def test_a_link_cannot_lead_out_of_the_data(tmp_path, linked):
-    folder = toy.write_scenario(tmp_path / "scenario", ROAD)
-    (folder / linked).rename(folder / "moved")
-    (folder / linked).symlink_to(folder / "moved")
-    assert_reads_as_the_road(folder)
-    (folder / linked).unlink()
-    (folder / linked).symlink_to(shutil.move(folder / "moved", tmp_path))
-    with pytest.raises(BeamsightError, match="leads outside the data"):
-        beamsight.load(folder)
 
 
 def png_that_claims(side):
@@ -222,7 +198,7 @@ def test_a_zip_that_would_unpack_to_far_more_is_refused(tmp_path):
 
 def test_an_array_of_objects_is_never_unpickled():
     np.save(content := io.BytesIO(), np.array([{}], object), allow_pickle=True)
-    with pytest.raises(ValueError, match="OBJECT"):
+    with pytest.raises(BeamsightError, match=r"\.npy file of numbers"):
         DECODERS["radar"][".npy"](content.getvalue())
 
 

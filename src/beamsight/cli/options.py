@@ -2,7 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,8 +35,11 @@ AntennaHeight = Annotated[
     float | None, Option(help="For geometric: the vehicle's antenna, in metres above the road.")
 ]
 
-_RAYS, _RADIO = "CSI from rays (DeepVerse)", "An imperfect radio"
+_UNITS, _RAYS, _RADIO = "Units of DATA", "CSI from rays (DeepVerse)", "An imperfect radio"
 _READING = {
+    "time_unit": (str, _UNITS, "Of times that are plain numbers: s, ms, us or ns."),
+    "power_unit": (str, _UNITS, "Of the sweeps: linear or db."),
+    "first_beam": (int, _UNITS, "The number of the first beam in the labels: 0 or 1."),
     "array": (str, _RAYS, "Columns by rows, such as 4x4."),
     "subcarriers": (str, _RAYS, "start:stop:step, such as 0:512:64; or a list."),
     "num_paths": (int, _RAYS, "How many rays of each link to keep."),
@@ -48,12 +53,33 @@ _READING = {
 }
 
 
+@contextmanager
+def _printing_warnings() -> Iterator[None]:
+    """On standard error, so that JSON stays clean; and each once, though DATA is read again."""
+    printed: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in printed
+        printed.add(record.getMessage())
+        return new
+
+    handler, logger = logging.StreamHandler(), logging.getLogger("beamsight")
+    handler.setFormatter(logging.Formatter("beamsight: warning: %(message)s"))
+    handler.addFilter(is_new)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer these options in place of the command's `**options`, and pass on those given."""
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        command(**{k: v for k, v in given.items() if k not in _READING or v is not None})
+        with _printing_warnings():
+            command(**{k: v for k, v in given.items() if k not in _READING or v is not None})
 
     *own, _ = inspect.signature(command).parameters.values()
     shared = [

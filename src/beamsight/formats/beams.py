@@ -1,4 +1,4 @@
-"""Beam numbers and powers as people write them, without guessing where they are ambiguous."""
+"""Beam numbers as people write them, counted from 0 or from 1."""
 
 import numpy as np
 
@@ -6,34 +6,70 @@ from beamsight.recording.recording import NO_BEAM, best_beams
 from beamsight.support.errors import BeamsightError
 from beamsight.support.limits import BEAMS
 
-AMBIGUOUS_POWERS = (5.0, 150.0)
-"""Positive powers whose median and maximum lie in this range could as well be in dB."""
+_DEVIATIONS = 3
+_STATE_FIRST = "state the first beam's number with --first-beam or first_beam= (0 or 1)"
 
 
 def beam_indices(
-    label: np.ndarray, power_db: np.ndarray | None, num_beams: int, where: str
+    label: np.ndarray,
+    power_db: np.ndarray | None,
+    num_beams: int,
+    where: str,
+    *,
+    stated: int | None,
+    usual: int | None = 1,
 ) -> np.ndarray:
-    """From 0, or `NO_BEAM` for NaN. Labels count from 1, unless the sweeps show that they don't."""
+    """From 0, or `NO_BEAM` for NaN.
+
+    The first beam's number is the one `stated` by the user, or else the one that the sweeps show,
+    or else the format's `usual` one, where it has one.
+    """
     BEAMS.check(num_beams, where)
-    first = 1
-    if power_db is not None:
-        strongest = best_beams(power_db)
-        offsets = (label - strongest)[(strongest != NO_BEAM) & ~np.isnan(label)]
-        first = int((offsets == 0).sum() <= len(offsets) / 2)
-    index = label - first
-    if len(outside := label[~np.isin(index, range(num_beams)) & ~np.isnan(label)]):
-        hint = "; beams count from 1, so add 1 if yours count from 0" * bool(outside.min() == 0)
-        raise BeamsightError(
-            f"{where}: beam {outside.min():g} is not within 1 to {num_beams}{hint}"
-        )
-    return np.where(np.isnan(index), NO_BEAM, index).astype(np.int64)
+    known = label[~np.isnan(label)]
+    first = _first_by_sweeps(label, power_db, stated, where)
+    if first is None:
+        first = _first_by_range(known, num_beams, where) if usual is None else usual
+    if len(outside := known[~np.isin(known - first, range(num_beams))]):
+        is_shifted = outside.min() == (0 if first else num_beams)
+        hint = f"; beams count from {first} unless you {_STATE_FIRST}" * bool(is_shifted)
+        within = f"{first} to {num_beams - 1 + first}"
+        raise BeamsightError(f"{where}: beam {outside.min():g} is not within {within}{hint}")
+    return np.where(np.isnan(label), NO_BEAM, label - first).astype(np.int64)
+
+
+def _first_by_sweeps(
+    label: np.ndarray, power_db: np.ndarray | None, stated: int | None, where: str
+) -> int | None:
+    """The number under which most labels are their sweep's strongest beam, unless it is stated."""
+    if power_db is None:
+        return stated
+    strongest = best_beams(power_db)
+    offsets = (label - strongest)[(strongest != NO_BEAM) & ~np.isnan(label)]
+    agreeing = [int((offsets == first).sum()) for first in (0, 1)]
+    best = int(np.argmax(agreeing))
+    if agreeing[best] > len(offsets) / 2:
+        if stated not in (None, best):
+            raise BeamsightError(
+                f"{where}: its sweeps show that beams count from {best}, and not from {stated}"
+            )
+        return best
+    # Labels from another sweep than the stored one often miss its strongest beam, to either side.
+    if stated is None and agreeing[0] - agreeing[1] > _DEVIATIONS * np.sqrt(sum(agreeing)):
+        raise BeamsightError(f"{where}: its beams may count from 0 or from 1; {_STATE_FIRST}")
+    return stated
+
+
+def _first_by_range(known: np.ndarray, num_beams: int, where: str) -> int:
+    if len(known) and known.min() > 0 and known.max() < num_beams:
+        raise BeamsightError(f"{where}: its beams may count from 0 or from 1; {_STATE_FIRST}")
+    return int(0 not in known)
 
 
 def labelled_beams(
-    label: np.ndarray, power_db: np.ndarray | None, num_beams: int, where: str
+    label: np.ndarray, power_db: np.ndarray | None, num_beams: int, where: str, stated: int | None
 ) -> np.ndarray:
-    """The labels, or else the strongest beam, of sweeps that are matched to rows by order."""
-    best_beam = beam_indices(label, power_db, num_beams, where)
+    """The labels, or else the strongest beam, unless labels and sweeps do not belong together."""
+    best_beam = beam_indices(label, power_db, num_beams, where, stated=stated)
     if power_db is None:
         return best_beam
     strongest = best_beams(power_db)
@@ -44,20 +80,3 @@ def labelled_beams(
             "rows and sweeps must be in the same order"
         )
     return np.where(best_beam == NO_BEAM, strongest, best_beam)
-
-
-def in_db(power: np.ndarray, where: str) -> np.ndarray:
-    """From linear powers, or from dB, which negative values of more than two kinds give away.
-
-    One or two negative values are a receiver's marks for a beam that it did not measure.
-    """
-    power = np.where(np.isfinite(power), power, np.nan)
-    if len(np.unique(power[power < 0])) > 2 and (power < 0).sum() > 0.05 * (power > 0).sum():
-        return power
-    positive, (low, high) = power[power > 0], AMBIGUOUS_POWERS
-    if len(positive) and np.median(positive) > low and positive.max() < high:
-        raise BeamsightError(
-            f"{where}: its powers, {positive.min():g} to {positive.max():g}, may be linear or in "
-            f"dB; write them as linear powers below {low:g}, or as negative dB"
-        )
-    return 10 * np.log10(np.where(power > 0, power, np.nan))

@@ -6,19 +6,21 @@ Each library is imported on first use, since most commands decode none of these.
 import io
 import math
 import posixpath
-import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from beamsight.formats.source import Source
+from beamsight.formats.clouds import cloud_from_points, decode_mat_cloud, decode_pcd, decode_ply
+from beamsight.formats.matlab import decode_mat
+from beamsight.formats.source import Source, expecting
+from beamsight.recording.frame import checked_scene
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.problem import Problem
-from beamsight.support.limits import ARRAY_VALUES, CLOUD_POINTS, IMAGE_PIXELS, TooLargeError
+from beamsight.support.limits import ARRAY_VALUES, IMAGE_PIXELS
 
 
+@expecting("a whole JPEG or PNG image")
 def decode_image(content: bytes) -> np.ndarray:
     import cv2
     from PIL import JpegImagePlugin, PngImagePlugin
@@ -30,10 +32,11 @@ def decode_image(content: bytes) -> np.ndarray:
     IMAGE_PIXELS.check(math.prod(header(io.BytesIO(content)).size))
     image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB)
     if image is None:
-        raise ValueError("not a whole JPEG or PNG image")
+        raise ValueError("OpenCV gave no image")
     return image
 
 
+@expecting("a whole .npy file of numbers")
 def decode_npy(content: bytes) -> np.ndarray:
     """Its size is checked from the header, and nothing is unpickled."""
     file, npy = io.BytesIO(content), np.lib.format
@@ -45,25 +48,7 @@ def decode_npy(content: bytes) -> np.ndarray:
     return values.reshape(shape, order="F" if by_columns else "C").copy()
 
 
-def decode_mat(content: bytes, *required: str, **options: Any) -> dict[str, Any]:
-    """The variables of a MATLAB file, which must include those `required`."""
-    from scipy.io import loadmat, whosmat
-
-    try:
-        declared = whosmat(io.BytesIO(content))  # type: ignore[arg-type]
-        ARRAY_VALUES.check(sum([math.prod(shape) for _, shape, _ in declared]))
-        variables = loadmat(io.BytesIO(content), **options)  # type: ignore[arg-type]
-    except TooLargeError:
-        raise
-    except Exception as error:  # SciPy raises every kind on damaged bytes.
-        raise ValueError(
-            f"expected a MATLAB file (up to v7) holding {' and '.join(required)}: {error}"
-        ) from error
-    if missing := [name for name in required if name not in variables]:
-        raise ValueError(f"expected the variable {missing[0]}")
-    return variables
-
-
+@expecting("a line for each box, with its class and four numbers")
 def decode_yolo_boxes(content: bytes) -> np.ndarray:
     """The class and the order can give the target away, so both are dropped."""
     lines = [line.split()[1:5] for line in content.decode("utf-8-sig").splitlines() if line.strip()]
@@ -71,74 +56,20 @@ def decode_yolo_boxes(content: bytes) -> np.ndarray:
     return boxes[np.lexsort(boxes.T[::-1])]
 
 
-def decode_ply(content: bytes) -> np.ndarray:
-    from trimesh.exchange.ply import load_ply
-
-    _check_declared_points(content, rb"element\s+\w+")
-    vertex = load_ply(io.BytesIO(content), skip_materials=True)["metadata"]["_ply_raw"]["vertex"]
-    names = [name for name in ("x", "y", "z", "intensity") if name in vertex["properties"]]
-    points = np.column_stack([vertex["data"][name] for name in names])
-    if len(points) != vertex["length"]:
-        raise ValueError(f"holds {len(points)} of its {vertex['length']} points")
-    return cloud_from_points(points)
-
-
-def decode_pcd(content: bytes) -> np.ndarray:
-    from pypcd4 import PointCloud
-
-    _check_declared_points(content, b"(?:POINTS|WIDTH|HEIGHT)")
-    cloud = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(content)))
-    points = cloud.numpy(["x", "y", "z", *({"intensity"} & set(cloud.fields))])
-    if len(points) != cloud.points:
-        raise ValueError(f"holds {len(points)} of its {cloud.points} points")
-    return cloud_from_points(points)
-
-
-def decode_mat_scan(content: bytes) -> np.ndarray:
-    """A planar scan of (range in metres, angle in radians) pairs."""
-    range_m, angle_rad = decode_mat(content, "data")["data"].T
-    return cloud_from_points(
-        np.column_stack([np.cos(angle_rad), np.sin(angle_rad)]) * range_m[:, None]
-    )
-
-
 def decode_npy_cloud(content: bytes) -> np.ndarray:
     return cloud_from_points(decode_npy(content))
 
 
-def decode_npy_cube(content: bytes) -> np.ndarray:
-    cube = decode_npy(content)
-    if cube.shape[3:] == (2,) and not np.iscomplexobj(cube):  # I and Q side by side.
-        cube = cube.astype(np.float32, order="C").view(np.complex64)[..., 0]
-    return _radar_cube(cube)
+def decode_npy_radar(content: bytes) -> np.ndarray:
+    """A raw cube, or a list of detections."""
+    values = decode_npy(content)
+    if values.shape[3:] == (2,) and not np.iscomplexobj(values):  # I and Q side by side.
+        values = values.astype(np.float32, order="C").view(np.complex64)[..., 0]
+    return checked_scene("radar", values)
 
 
-def decode_mat_cube(content: bytes) -> np.ndarray:
-    return _radar_cube(decode_mat(content, "data")["data"])
-
-
-def cloud_from_points(points: np.ndarray) -> np.ndarray:
-    """Pad to (point, 4) with zeros, and drop the rays that had no return."""
-    if points.ndim != 2 or not 2 <= points.shape[1] <= 4:
-        raise ValueError(f"shape {points.shape} is not (point, 3 or 4)")
-    CLOUD_POINTS.check(len(points))
-    cloud = np.zeros((len(points), 4), np.float32)
-    cloud[:, : points.shape[1]] = points
-    # By columns, since NumPy is slow to reduce along so short an axis.
-    x_m, y_m, z_m, intensity = np.abs(cloud.T)
-    size_m = x_m + y_m + z_m
-    return cloud.compress((size_m > 0) & (size_m + intensity < np.inf), axis=0)
-
-
-def _check_declared_points(content: bytes, keyword: bytes) -> None:
-    for count in re.findall(rb"(?m)^" + keyword + rb"\s+(\d{1,30})", content[:4096]):
-        CLOUD_POINTS.check(int(count))
-
-
-def _radar_cube(cube: np.ndarray) -> np.ndarray:
-    if cube.ndim != 3:
-        raise ValueError(f"shape {cube.shape} is not (antenna, sample, chirp)")
-    return cube.astype(np.complex64, copy=False)
+def decode_mat_radar(content: bytes) -> np.ndarray:
+    return checked_scene("radar", decode_mat(content, "data")["data"])
 
 
 DECODERS: dict[str, dict[str, Callable[[bytes], np.ndarray]]] = {
@@ -147,10 +78,10 @@ DECODERS: dict[str, dict[str, Callable[[bytes], np.ndarray]]] = {
     "lidar": {
         ".ply": decode_ply,
         ".pcd": decode_pcd,
-        ".mat": decode_mat_scan,
+        ".mat": decode_mat_cloud,
         ".npy": decode_npy_cloud,
     },
-    "radar": {".npy": decode_npy_cube, ".mat": decode_mat_cube},
+    "radar": {".npy": decode_npy_radar, ".mat": decode_mat_radar},
 }
 
 

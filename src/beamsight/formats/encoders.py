@@ -27,8 +27,10 @@ def encode_npy(array: np.ndarray) -> bytes:
     return content.getvalue()
 
 
-def encode_compact_cube(cube: np.ndarray) -> bytes:
-    """A converter's whole numbers as 16-bit I and Q, at half the size; any other cube as it is."""
+def encode_radar(cube: np.ndarray) -> bytes:
+    """A converter's whole numbers as 16-bit I and Q, at half the size; anything else as it is."""
+    if cube.ndim == 2:  # A list of detections.
+        return encode_npy(cube)
     pairs = np.ascontiguousarray(cube, np.complex64)[..., None].view(np.float32)
     with np.errstate(invalid="ignore"):
         counts = pairs.astype(np.int16)

@@ -1,20 +1,42 @@
-"""What a user may say about how DATA is read. MODEL remembers it."""
+"""What a user may say about how DATA is read. MODEL remembers all but the units."""
 
 import math
 import re
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from beamsight.recording.impairments import Impairments
 from beamsight.support.errors import BeamsightError
 from beamsight.support.limits import BAND
 from beamsight.support.settings import Settings
 
+TimeUnit = Literal["s", "ms", "us", "ns"]
+PowerUnit = Literal["linear", "db"]
 
-class ReadOptions(Settings):
-    """Choices for data that stores rays, from which CSI is computed. None keeps the data's own."""
+
+class Units(Settings):
+    """How a file's numbers are meant. That holds for no other file, so it is never stored."""
+
+    time_unit: TimeUnit | None = Field(default=None, exclude=True)
+    power_unit: PowerUnit | None = Field(default=None, exclude=True)
+    first_beam: Literal[0, 1] | None = Field(default=None, exclude=True)
+
+    @field_validator("time_unit", "power_unit", mode="before")
+    @classmethod
+    def _in_any_case(cls, unit: Any) -> Any:
+        return unit.lower() if isinstance(unit, str) else unit
+
+    @property
+    def stated_units(self) -> dict[str, Any]:
+        return {
+            name: value for name in Units.model_fields if (value := getattr(self, name)) is not None
+        }
+
+
+class ReadOptions(Units):
+    """With choices for data that stores rays, from which CSI is computed. None keeps its own."""
 
     array: str | None = None
     """Columns by rows, such as "4x4"."""
@@ -27,7 +49,7 @@ class ReadOptions(Settings):
 
     def updated(self, given: Mapping[str, Any]) -> Self:
         """With a user's keywords: these fields and those of `Impairments`, side by side."""
-        values = self.model_dump()
+        values = self.model_dump() | self.stated_units
         for name, value in given.items():
             if name in Impairments.model_fields or name == "impairment_seed":
                 is_off = name == "snr_db" and value == math.inf
@@ -37,7 +59,7 @@ class ReadOptions(Settings):
         return self.checked(values, "reading options")
 
     @property
-    def for_rays(self) -> "ReadOptions":
+    def for_rays(self) -> Self:
         return self.model_copy(update={"impairments": Impairments()})
 
 

@@ -35,7 +35,7 @@ def read_recording(
         if indexes := source.find(pattern):
             reader = import_module(module)
             if not insist and not getattr(reader, "STORES_RAYS", False):
-                options = ReadOptions(impairments=options.impairments)
+                options = ReadOptions(impairments=options.impairments, **options.stated_units)
             recording = reader.read(source, indexes, options.for_rays)
             beside = source.listing(posixpath.dirname(indexes[0]))
             if fnmatch.filter(beside, SIMULATION_FILE.format("*")) and not recording.is_simulated:
@@ -43,7 +43,10 @@ def read_recording(
             return with_radio(recording, options)
     if not source.has(source.named) and not source.listing(source.named):
         raise BeamsightError(f"{path}: is empty")
-    raise BeamsightError(f"{path}: not a known recording: found no {' or '.join(FORMATS)}")
+    cause = f"found no {' or '.join(FORMATS)}"
+    if source.passed_over:
+        cause += f"; the link {min(source.passed_over)} leads outside the data, and is not searched"
+    raise BeamsightError(f"{path}: not a known recording: {cause}")
 
 
 def with_radio(recording: Recording, options: ReadOptions) -> Recording:

@@ -7,15 +7,15 @@ import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 from beamsight.support.errors import BeamsightError, one_line
 from beamsight.support.limits import FILE_BYTES, SMALL_ZIP_BYTES, ZIP_EXPANSION, TooLargeError
 
-Decoded = TypeVar("Decoded")
 Listing = dict[str, bool]
 """A folder's entries, each with whether it is a folder."""
 
@@ -32,6 +32,11 @@ class Source(ABC):
         self.path = path
         self.named = named
         """The file or folder inside `path` that the user named, if any."""
+        self.followed: dict[str, Path] = {}
+        """The links to sensor folders outside DATA that were read through, and their targets."""
+        self.passed_over: set[str] = set()
+        """The links to outside DATA that a search for the index did not follow."""
+        self._sensor_folders: list[re.Pattern[str]] = []
         self._by_case: dict[str, dict[str, str]] = {}
 
     @abstractmethod
@@ -41,6 +46,14 @@ class Source(ABC):
     @abstractmethod
     def _open(self, name: str) -> tuple[IO[bytes], int]:
         """The file and its size."""
+
+    def expect_sensor_folders(self, pattern: str) -> None:
+        """Folders whose names end in this regular expression may be links to outside DATA."""
+        self._sensor_folders.append(re.compile(f"(.*/)?({pattern})", re.IGNORECASE))
+
+    def leads_out(self, name: str) -> bool:
+        """Whether `name` is a link to somewhere outside DATA and its linked sensor folders."""
+        return False
 
     def describe(self, name: str | None = None) -> str:
         """A file, or DATA itself, as a message names it."""
@@ -85,13 +98,15 @@ class Source(ABC):
         except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             raise BeamsightError(f"{self.describe(name)}: {one_line(error)}") from error
 
-    def decode(self, name: str, decoder: Callable[[bytes], Decoded]) -> Decoded:
+    def decode[Decoded](self, name: str, decoder: Callable[[bytes], Decoded]) -> Decoded:
         """Read and decode a file. Any failure is a `BeamsightError` that names it."""
         content = self.read(name)
         try:
             return decoder(content)
         except TooLargeError as error:
             raise TooLargeError(f"{self.describe(name)}: {error}") from error
+        except ModuleNotFoundError, MemoryError:  # No fault of the file.
+            raise
         except Exception as error:  # Decoding libraries raise every kind on damaged bytes.
             raise BeamsightError(f"{self.describe(name)}: {one_line(error)}") from error
 
@@ -107,10 +122,12 @@ class Source(ABC):
                 for leaf, is_folder in self.listing(folder).items()
                 if not leaf.startswith(".")
             ]
-            found = [name for name, leaf, deep in entries if not deep and fnmatch(leaf, pattern)]
-            if found:
+            wanted = {name: deep for name, leaf, deep in entries if deep or fnmatch(leaf, pattern)}
+            self.passed_over.update(filter(self.leads_out, wanted))
+            inside = [name for name in wanted if name not in self.passed_over]
+            if found := [name for name in inside if not wanted[name]]:
                 return sorted(found)
-            folders = [name for name, _, is_folder in entries if is_folder]
+            folders = inside
         return []
 
 
@@ -128,27 +145,36 @@ class FolderSource(Source):
         return self._listings[folder]
 
     def has(self, name: str) -> bool:
-        if found := super().has(name):
-            self._refuse_way_out(name)
+        if (found := super().has(name)) and self.leads_out(name):
+            raise self._refusal(name)
         return found
 
+    def leads_out(self, name: str) -> bool:
+        if name not in self._links:
+            return False
+        target = (self.path / name).resolve()
+        around = [to for link, to in self.followed.items() if name.startswith(f"{link}/")]
+        return not any(map(target.is_relative_to, [self.path.resolve(), *around]))
+
     def _scan(self, folder: str) -> Listing:
-        self._refuse_way_out(folder)
+        if self.leads_out(folder):
+            if not any(pattern.fullmatch(folder) for pattern in self._sensor_folders):
+                raise self._refusal(folder)
+            self.followed[folder] = (self.path / folder).resolve()
         try:
             entries = [e for e in os.scandir(self.path / folder) if not e.name.startswith(LITTER)]
             self._links.update(posixpath.join(folder, e.name) for e in entries if e.is_symlink())
-            return {e.name: e.is_dir() for e in entries if e.is_dir() or e.is_file()}
+            # Unlike an entry, a path takes a link that loops or may not be followed as absent.
+            places = [Path(e) if e.is_symlink() else e for e in entries]
+            return {e.name: e.is_dir() for e in places if e.is_dir() or e.is_file()}
         except OSError as error:
             raise BeamsightError(f"{self.describe(folder)}: {error.strerror}") from error
 
-    def _refuse_way_out(self, name: str) -> None:
-        if name in self._links and not (self.path / name).resolve().is_relative_to(
-            self.path.resolve()
-        ):
-            raise BeamsightError(
-                f"{self.describe(name)}: is a link that leads outside the data; "
-                "put what it points to in its place"
-            )
+    def _refusal(self, name: str) -> BeamsightError:
+        return BeamsightError(
+            f"{self.describe(name)}: is a link that leads outside the data, which only a sensor's "
+            "folder may be; put what it points to in its place"
+        )
 
     def _open(self, name: str) -> tuple[IO[bytes], int]:
         file = (self.path / name).open("rb")
@@ -200,6 +226,26 @@ def open_source(path: Path) -> Source:
     if path.is_file():
         return FolderSource(path.parent, path.name)
     raise BeamsightError(f"{path}: no such file or folder")
+
+
+def widened(source: Source, names: list[str]) -> tuple[Source, list[str]]:
+    """A source that reaches the folder above the index files `names`, and their names in it."""
+    if "/" in names[0] or isinstance(source, ZipSource):
+        return source, names
+    folder = source.path.resolve()
+    inside = [f"{folder.name}/{name}" for name in names]
+    return FolderSource(folder.parent, resolve(folder.name, source.named)), inside
+
+
+@contextmanager
+def expecting(content: str) -> Iterator[None]:
+    """Around a decoder: whatever its library raises becomes a line that says what was expected."""
+    try:
+        yield
+    except BeamsightError, ModuleNotFoundError, MemoryError:
+        raise
+    except Exception as error:
+        raise BeamsightError(f"expected {content}") from error
 
 
 def resolve(folder: str, written: str) -> str:

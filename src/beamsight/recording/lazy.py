@@ -1,5 +1,6 @@
 """Columns too heavy to hold in memory, read one row at a time."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,10 @@ from beamsight.recording.feature_cache import FeatureCache
 from beamsight.recording.problem import Problem
 from beamsight.support.errors import BeamsightError
 from beamsight.support.limits import TooLargeError
+
+_log = logging.getLogger(__name__)
+_WARNED_COUNTS = (1, 10, 100, 1000, 10_000)
+"""Damage shows only as files are used, and a line for each could bury the results."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class LazyColumn:
     """By front end, where features are worth keeping. All selections of a column share them."""
 
     @classmethod
-    def from_array(cls, values: np.ndarray) -> "LazyColumn":
+    def from_array(cls, values: np.ndarray) -> LazyColumn:
         return cls(np.arange(len(values)).astype(object), values.__getitem__)
 
     def get(self, row: int) -> np.ndarray | None:
@@ -37,7 +42,10 @@ class LazyColumn:
         except TooLargeError:
             raise
         except BeamsightError as error:
+            is_new = key not in self.damaged
             self.damaged[key] = str(error)
+            if is_new and (count := len(self.damaged)) in _WARNED_COUNTS:
+                _log.warning("%s (damaged file %d of this sensor, taken as missing)", error, count)
             return None
 
     def problems(self, sensor: str) -> list[Problem]:
@@ -45,5 +53,5 @@ class LazyColumn:
         messages = list(self.damaged.values())
         return [Problem("damaged file", sensor, len(messages), messages[0])] if messages else []
 
-    def __getitem__(self, rows: np.ndarray) -> "LazyColumn":
+    def __getitem__(self, rows: np.ndarray) -> LazyColumn:
         return replace(self, keys=self.keys[rows])

@@ -18,7 +18,7 @@ class Problem:
     @classmethod
     def in_rows(
         cls, kind: str, sensor: str, faulty: np.ndarray, frame: np.ndarray
-    ) -> list["Problem"]:
+    ) -> list[Problem]:
         """The problem that counts the `faulty` rows, or none if there are none."""
         if not faulty.any():
             return []

@@ -32,6 +32,8 @@ class Recording:
     """How messages refer to the data."""
     path: Path | None = None
     """The folder or zip that it was read from, into which nothing may be written."""
+    linked_folders: tuple[Path, ...] = ()
+    """Sensor folders outside `path` that it links to. Nothing may be written into them either."""
 
     frame: np.ndarray
     """The data's own frame numbers. Rows of one instant share `drive` and `frame`."""
@@ -85,7 +87,7 @@ class Recording:
     def __len__(self) -> int:
         return len(self.frame)
 
-    def select(self, rows: np.ndarray) -> "Recording":
+    def select(self, rows: np.ndarray) -> Recording:
         """The rows picked by a mask or by indices."""
         columns: dict[str, Any] = {
             column.name: value[rows]
@@ -94,7 +96,7 @@ class Recording:
         }
         return replace(self, **columns)
 
-    def with_caches(self) -> "Recording":
+    def with_caches(self) -> Recording:
         """The same, but a front end encodes each scene only once for as long as this lives."""
         columns: dict[str, Any] = {
             name: replace(column, caches={})
@@ -102,6 +104,11 @@ class Recording:
             if (column := getattr(self, name)) is not None and column.caches is None
         }
         return replace(self, **columns) if columns else self
+
+    @property
+    def places(self) -> tuple[Path, ...]:
+        """Wherever its files lie."""
+        return self.linked_folders if self.path is None else (self.path, *self.linked_folders)
 
     @property
     def is_simulated(self) -> bool:

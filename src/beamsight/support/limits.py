@@ -22,6 +22,7 @@ class Limit(NamedTuple):
 FILE_BYTES = Limit(2_000_000_000, "bytes")
 IMAGE_PIXELS = Limit(64_000_000, "pixels")
 CLOUD_POINTS = Limit(10_000_000, "points")
+POINT_VALUES = Limit(4096, "values for each point")
 ARRAY_VALUES = Limit(128_000_000, "values")
 CSI_VALUES = Limit(4_194_304, "antennas times subcarriers")
 BAND = Limit(1_048_576, "subcarriers")

@@ -9,7 +9,8 @@ from beamsight.recording.checks import check_files, check_values
 from beamsight.recording.problem import Problem
 from beamsight.recording.recording import NO_BEAM, Recording, peak_db
 from beamsight.sensors.csi_limits import limit_notes
-from beamsight.workflows.load import Data, as_recording
+from beamsight.support.logs import quiet
+from beamsight.workflows.load import Data, as_recording, link_notes
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,11 @@ class Summary:
 
 def inspect(data: Data, *, quick: bool = False, **options: Any) -> Summary:
     """Describe and check a recording. With `quick`, heavy files are not opened to find damage."""
-    recording = as_recording(data, options)
-    problems = [*recording.problems, *check_values(recording)]
-    if not quick:
-        problems += check_files(recording)
+    with quiet("beamsight"):  # The summary says it all.
+        recording = as_recording(data, options)
+        problems = [*recording.problems, *check_values(recording)]
+        if not quick:
+            problems += check_files(recording)
     target_given = (
         f"The {sensor} show the target alone, so they are used only when asked for by name."
         for sensor in recording.target_given
@@ -51,7 +53,12 @@ def inspect(data: Data, *, quick: bool = False, **options: Any) -> Summary:
         blocked_frames=None if recording.blocked is None else int(np.nansum(recording.blocked)),
         label_ranges=_label_ranges(recording),
         problems=tuple(problems),
-        notes=(*recording.notes, *target_given, *limit_notes(recording.csi_layout)),
+        notes=(
+            *recording.notes,
+            *link_notes(recording),
+            *target_given,
+            *limit_notes(recording.csi_layout),
+        ),
     )
 
 

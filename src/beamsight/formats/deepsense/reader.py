@@ -1,28 +1,30 @@
 """DeepSense 6G: the files that an index names, as a `Recording`."""
 
 import posixpath
-from collections import Counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from beamsight.formats.beams import beam_indices, in_db
-from beamsight.formats.decoders import present_files, scene_column
+from beamsight.formats.beams import beam_indices
+from beamsight.formats.decoders import scene_column
+from beamsight.formats.deepsense.blockage import read_blockage
+from beamsight.formats.deepsense.columns import PANELS, holds_files
+from beamsight.formats.deepsense.files import Files
 from beamsight.formats.deepsense.index import read_index
-from beamsight.formats.options import ReadOptions
+from beamsight.formats.options import ReadOptions, Units
 from beamsight.formats.source import Source
+from beamsight.formats.units import evident_power_unit, in_db, in_seconds, refuse_doubtful_steps
 from beamsight.geometry.geodesy import is_fix, local_from_geodetic, without_height
 from beamsight.recording.frame import SCENE_SENSORS
 from beamsight.recording.problem import Problem
 from beamsight.recording.recording import NO_BEAM, Recording, best_beams
 from beamsight.support.errors import BeamsightError
-from beamsight.support.limits import TooLargeError
-from beamsight.support.progress import with_progress
 
 CODEBOOK_SIZE = 64
-"""Of every DeepSense testbed. Assumed only where no sweep shows it."""
+"""Of every DeepSense array. Assumed only where no sweep shows it."""
 SECONDS_A_DAY = 86_400
+METRES_A_FOOT = 0.3048
 
 
 def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
@@ -32,104 +34,83 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
             f"{next(iter(chosen))} could apply"
         )
     index = read_index(source, indexes)
-    table = index.table
-    files = _Files(source, table, posixpath.dirname(index.name))
+    table, files = index.table, Files(index)
     columns = {
-        **_beams(files, source.describe(index.name)),
+        **_beams(files, options),
         **_positions(files),
         **_scene(files),
-        "blocked": _blockage(files),
-        "time_s": _times_s(files),
+        "blocked": read_blockage(files),
     }
-    if not any(isinstance(value, np.ndarray) for value in columns.values()) and not any(
-        columns[sensor] for sensor in SCENE_SENSORS
-    ):
-        raise BeamsightError(f"{source.describe(index.name)}: none of the files it names is there")
+    _tell_absent(
+        files, has_labels=any(columns.get(n) is not None for n in ("best_beam", "blocked"))
+    )
+    columns["time_s"] = _times_s(files, options)
     recording = Recording(
         name=source.describe(),
-        path=source.path,
+        path=index.source.path,
+        linked_folders=tuple(index.source.followed.values()),
         frame=table["frame"].to_numpy(np.int64),
         drive=table["drive"].to_numpy(np.int64),
         vehicle=np.full(len(table), "unit2"),
         block=table["block"].to_numpy(np.int64) if "block" in table else None,
         published_split=table["part"].to_numpy(str) if "part" in table else None,
         problems=tuple(files.problems),
-        notes=index.notes,
+        notes=tuple(files.notes),
         **columns,
     )
     time_s = recording.time_s
     if not index.is_numbered and time_s is not None and (time_s < recording.previous(time_s)).any():
-        raise BeamsightError(
-            f"{source.describe(index.name)}: has no index column, and is not in time order"
-        )
+        raise BeamsightError(f"{files.where}: has no index column, and is not in time order")
     return recording
 
 
-class _Files:
-    """The index's files, and the problems met while reading them."""
-
-    def __init__(self, source: Source, table: pd.DataFrame, folder: str) -> None:
-        self.source = source
-        self.table = table
-        self.folder = folder
-        self.problems: list[Problem] = []
-        self.unread: dict[str, np.ndarray] = {}
-        """By role, the rows whose file is missing or damaged."""
-
-    def names(self, role: str) -> list[str | None]:
-        cells = self.table[role] if role in self.table else [None] * len(self.table)
-        return [cell if isinstance(cell, str) else None for cell in cells]
-
-    def numbers(
-        self, role: str, *, length: int | None, names: list[str | None] | None = None
-    ) -> np.ndarray | None:
-        """(row, length) from text files of numbers; None if none of them was downloaded."""
-        names, missing = present_files(self.source, role, names or self.names(role))
-        distinct = list(dict.fromkeys(filter(None, names)))
-        if not distinct:
-            return None
-        values, damaged = {}, []
-        for name in with_progress(distinct, f"Reading {role}", len(distinct)):
-            try:
-                values[name] = self.source.decode(name, lambda text: _parse_numbers(text, length))
-            except TooLargeError:
-                raise
-            except BeamsightError as error:
-                damaged.append(str(error))
-        if not values:
-            raise BeamsightError(damaged[0])
-        self.problems += missing
-        if damaged:
-            self.problems.append(Problem("damaged file", role, len(damaged), damaged[0]))
-        usual = Counter(map(len, values.values())).most_common(1)[0][0]
-        for name, numbers in values.items():
-            if len(numbers) != usual:
-                raise BeamsightError(
-                    f"{self.source.describe(name)}: a {role} of {len(numbers)} values, "
-                    f"where the others have {usual}"
-                )
-        self.unread[role] = np.array([name not in values for name in names])
-        absent = [np.nan] * usual
-        return np.array([values.get(name or "", absent) for name in names])
-
-    def report(self, kind: str, role: str, rows: np.ndarray) -> None:
-        self.problems += Problem.in_rows(kind, role, rows, self.table["frame"].to_numpy(np.int64))
+def _tell_absent(files: Files, *, has_labels: bool) -> None:
+    """A sensor that was not downloaded is usual. With none at all, the paths are likely wrong."""
+    named = {role: files.table[role].dropna() for role in filter(holds_files, files.table.columns)}
+    absent = [role for role, names in named.items() if not any(map(files.source.has, names))]
+    if not absent:
+        return
+    if set(named) - set(absent) - {"origin"}:
+        files.notes.append(f"Named by the index, but with no file on disk: {', '.join(absent)}.")
+        return
+    example = next((name for role in absent for name in named[role]), "")
+    if not has_labels:
+        raise BeamsightError(f"{files.where}: none of the files it names is there ({example})")
+    files.problems.append(Problem("none of the named files", "index", len(files.table), example))
 
 
-def _parse_numbers(content: bytes, length: int | None) -> list[float]:
-    text = content.decode("utf-8-sig")
-    numbers = [float(word) for word in (text if "." in text else text.replace(",", ".")).split()]
-    if not numbers or length not in (None, len(numbers)):
-        raise ValueError(f"holds {len(numbers)} numbers" + (f", not {length}" if length else ""))
-    return numbers
+def _sweeps(files: Files) -> np.ndarray | None:
+    """(row, beam) as written. Four panels give one codebook, in their order round the car."""
+    if PANELS[0] not in files.table:
+        return files.numbers("sweep", length=None)
+    panels = [files.numbers(panel, length=None) for panel in PANELS]
+    if not (present := [power for power in panels if power is not None]):
+        return None
+    if len({power.shape for power in present}) > 1 or len(present) < len(PANELS):
+        raise BeamsightError(f"{files.where}: needs the sweeps of all four panels, of one length")
+    files.unread["sweep"] = np.any([files.unread[panel] for panel in PANELS], axis=0)
+    # The strongest of three panels is not the strongest beam.
+    return np.where(files.unread["sweep"][:, None], np.nan, np.concatenate(present, axis=1))
 
 
-def _beams(files: _Files, where: str) -> dict[str, Any]:
-    power = files.numbers("sweep", length=None)
-    num_beams = CODEBOOK_SIZE if power is None else power.shape[1]
+def _beams(files: Files, units: Units) -> dict[str, Any]:
+    power, power_db, size = _sweeps(files), None, files.index.codebook_size
+    num_beams = size or CODEBOOK_SIZE * (len(PANELS) if PANELS[0] in files.table else 1)
     label = files.table.get("beam", pd.Series(np.nan, files.table.index)).to_numpy(float)
-    power_db = None if power is None else in_db(power, where)
-    best_beam = beam_indices(label, power_db, num_beams, where)
+    if power is not None:
+        power_db = in_db(power, units.power_unit or evident_power_unit(power, files.where))
+        num_beams = power.shape[1]
+        if size not in (None, num_beams):
+            files.report(f"label of a codebook of {size}, not read", "sweep", ~np.isnan(label))
+            label = np.full(len(label), np.nan)
+    best_beam = beam_indices(
+        label,
+        power_db,
+        num_beams,
+        files.where,
+        stated=units.first_beam,
+        usual=files.index.first_beam,
+    )
     if power_db is None:
         return {"best_beam": best_beam, "num_beams": num_beams} if np.isfinite(label).any() else {}
     strongest = best_beams(power_db)
@@ -149,11 +130,11 @@ def _beams(files: _Files, where: str) -> dict[str, Any]:
     }
 
 
-def _positions(files: _Files) -> dict[str, Any]:
+def _positions(files: Files) -> dict[str, Any]:
     gnss_deg = _coordinates(files, "gnss")
     corrected_deg = _coordinates(files, "corrected track")
     # A task download has the RSU's file but no column for it.
-    usual_origin = posixpath.join(files.folder, "unit1/GPS_data/gps_location.txt")
+    usual_origin = posixpath.join(files.index.folder, "unit1/GPS_data/gps_location.txt")
     origins: list[str | None] = [name or usual_origin for name in files.names("origin")]
     origin_deg = _coordinates(files, "origin", origins)
     reference_deg = gnss_deg if corrected_deg is None else corrected_deg
@@ -164,17 +145,24 @@ def _positions(files: _Files) -> dict[str, Any]:
             f"{files.source.describe(origins[0])}: no such file; GNSS needs the RSU's own position"
         )
     columns: dict[str, Any] = {"gnss_deg": gnss_deg, "origin_deg": origin_deg}
+    if PANELS[0] in files.table:
+        files.notes.append("The receiver moves: positions are east and north of it in each frame.")
     reference_m = local_from_geodetic(reference_deg, origin_deg)
     if "block" in files.table:  # A window is scored on its last frame alone.
         reference_m[files.table["drive"].duplicated(keep="last").to_numpy()] = np.nan
     if np.isfinite(reference_m).any():
-        columns["position_m"] = without_height(reference_m)
+        columns["position_m"] = position_m = without_height(reference_m)
+        if (height_ft := files.scalars("height")) is not None:
+            position_m[:, 2] = np.where(
+                np.isnan(reference_m[:, 0]), np.nan, height_ft * METRES_A_FOOT
+            )
+            files.notes.append("unit2_height is read as feet above the RSU.")
         columns["position_reference"] = "gnss" if corrected_deg is None else "corrected track"
     return columns
 
 
 def _coordinates(
-    files: _Files, role: str, names: list[str | None] | None = None
+    files: Files, role: str, names: list[str | None] | None = None
 ) -> np.ndarray | None:
     point_deg = files.numbers(role, length=2, names=names)
     if point_deg is not None:
@@ -184,7 +172,7 @@ def _coordinates(
     return point_deg
 
 
-def _scene(files: _Files) -> dict[str, Any]:
+def _scene(files: Files) -> dict[str, Any]:
     names = {sensor: files.names(sensor) for sensor in SCENE_SENSORS}
     if "boxes" not in files.table:
         names["boxes"] = [image and _box_file(image) for image in names["camera"]]
@@ -202,27 +190,32 @@ def _box_file(image: str) -> str:
     return posixpath.normpath(f"{scenario}/resources/annotations/bbox/{stem}.txt")
 
 
-def _blockage(files: _Files) -> np.ndarray | None:
-    if "later blockage" in files.table:
-        blocked = files.table["later blockage"].to_numpy(float, copy=True)
-    elif (labels := files.numbers("blockage", length=1)) is not None:
-        blocked = labels[:, 0]
-    else:
-        return None
-    wrong = ~np.isnan(blocked) & ~np.isin(blocked, (0, 1))
-    files.report("label other than 0 or 1", "blockage", wrong)
-    return np.where(wrong, np.nan, blocked)
+def _times_s(files: Files, units: Units) -> np.ndarray | None:
+    """From times of day, or from plain numbers.
 
-
-def _times_s(files: _Files) -> np.ndarray | None:
-    """Stamps are ['HH-MM-SS-milliseconds'] or HH:MM:SS-microseconds, neither of them padded."""
+    Stamps are ['HH-MM-SS-milliseconds'] or HH:MM:SS-microseconds, neither of them padded, or else
+    HH-MM-SS.fraction.
+    """
     if "time" not in files.table:
         return None
     stamps = files.table["time"].fillna("").astype(str)
-    parts = stamps.str.extract(r"(\d+)([-:])(\d+)[-:](\d+)-(\d+)")
+    parts = stamps.str.extract(r"(\d+)([-:])(\d+)[-:](\d+)(?:-(\d+)|[.,](\d+))")
     hours, minutes, seconds, ticks = parts[[0, 2, 3, 4]].astype(float).to_numpy().T
-    time_s = 3600 * hours + 60 * minutes + seconds + ticks * np.where(parts[1] == ":", 1e-6, 1e-3)
+    fraction_s = ("0." + parts[5].fillna("0")).to_numpy(float)
+    tick_s = np.where(parts[1] == ":", 1e-6, 1e-3)
+    time_s = (
+        3600 * hours
+        + 60 * minutes
+        + seconds
+        + np.where(np.isnan(ticks), fraction_s, ticks * tick_s)
+    )
+    if (known := np.isfinite(time_s)).any():
+        time_s[known] = np.unwrap(time_s[known], period=SECONDS_A_DAY)  # Stamps carry no date.
+    else:
+        numbers = pd.to_numeric(stamps, errors="coerce").to_numpy(float)
+        time_s = in_seconds(numbers, units.time_unit, files.where)
+        if units.time_unit is None:
+            refuse_doubtful_steps(time_s, files.table["drive"].to_numpy(), files.where)
     known = np.isfinite(time_s)
     files.report("unreadable time", "time", ~known)
-    time_s[known] = np.unwrap(time_s[known], period=SECONDS_A_DAY)  # Stamps carry no date.
     return time_s if known.any() else None

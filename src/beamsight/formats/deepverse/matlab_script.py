@@ -51,9 +51,12 @@ class MatlabScript:
                 f"but found `{' '.join(written.split())}`"
             ) from None
 
-    def strings(self, name: str) -> list[str]:
-        """The quoted strings of a value; none if it is not set."""
-        return re.findall(r"""["']([^"']*)["']""", self._values.get(name, ""))
+    def identifiers(self, name: str) -> list[str]:
+        """The quoted strings of a value, or else its numbers as text; none if it is not set."""
+        quoted = re.findall(r"""["']([^"']*)["']""", written := self._values.get(name, ""))
+        if quoted or not re.search(r"\d", written):
+            return quoted
+        return [f"{number:g}" for number in self.numbers(name)]
 
 
 def _statements(text: str, where: str) -> list[str]:

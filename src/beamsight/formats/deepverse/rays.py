@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beamsight.formats.decoders import decode_mat
 from beamsight.formats.deepverse.config import RadioConfig
+from beamsight.formats.matlab import decode_mat, listed
+from beamsight.formats.source import expecting
 from beamsight.geometry.arrays import direction_from_angles
 from beamsight.geometry.channel import Paths
+from beamsight.support.errors import BeamsightError
 
 
 class User(NamedTuple):
@@ -23,13 +25,14 @@ class RayFile(NamedTuple):
     """(3,) the base station's location, which older scenarios keep in another file."""
 
 
+@expecting("a cell `channels` of structs, each with its rays in `p`")
 def decode_rays(content: bytes, config: RadioConfig) -> RayFile:
     variables = decode_mat(content, "channels", "rx_locs")
-    channels, locations_m = variables["channels"].ravel(), variables["rx_locs"]
-    if channels.size and (len(locations_m) != len(channels) or locations_m.shape[1] < 3):
-        raise ValueError(f"expected x, y and z in rx_locs for each of {len(channels)} users")
+    channels, locations_m = listed(variables["channels"]), variables["rx_locs"]
+    if channels and (len(locations_m) != len(channels) or locations_m.shape[1] < 3):
+        raise BeamsightError(f"expected x, y and z in rx_locs for each of {len(channels)} users")
     users = [
-        _user(channel["p"].item(), location_m[:3].astype(float), config)
+        _user(channel["p"], location_m[:3].astype(float), config)
         for channel, location_m in zip(channels, locations_m, strict=False)
     ]
     station_m = variables["tx_loc"].ravel()[:3].astype(float) if "tx_loc" in variables else None
@@ -40,7 +43,7 @@ def _user(rays: np.ndarray, location_m: np.ndarray, config: RadioConfig) -> User
     if not rays.size:
         rays = np.zeros((8, 0))
     if len(rays) < 8 or not np.isfinite(rays[:8, : config.num_paths]).all():
-        raise ValueError("expected 8 or more finite values for each ray")
+        raise BeamsightError("expected 8 or more finite values for each ray")
     kept = rays[:7, : config.num_paths].astype(float)
     phase_deg, delay_s, power_db = kept[:3]
     at_vehicle_rad, at_station_rad = np.deg2rad(kept[3:5]), np.deg2rad(kept[5:7])

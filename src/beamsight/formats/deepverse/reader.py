@@ -12,7 +12,7 @@ from beamsight.formats.deepverse.matlab_script import MatlabScript
 from beamsight.formats.deepverse.rays import User, decode_rays
 from beamsight.formats.deepverse.scenario import Moment, Scenario
 from beamsight.formats.options import ReadOptions
-from beamsight.formats.source import FolderSource, Source, ZipSource
+from beamsight.formats.source import Source, widened
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.geometry.channel import csi_from_paths
 from beamsight.geometry.codebook import NUM_BEAMS, sweep_power
@@ -21,6 +21,7 @@ from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.problem import Problem
 from beamsight.recording.recording import SIMULATED_NOTE, Recording, best_beams
 from beamsight.support.errors import BeamsightError
+from beamsight.support.limits import TooLargeError
 from beamsight.support.progress import with_progress
 
 STORES_RAYS = True
@@ -42,6 +43,8 @@ class _Row(NamedTuple):
 
 def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
     name = source.describe()
+    if stated := options.stated_units:
+        raise BeamsightError(f"{name}: DeepVerse has its own units, so takes no {min(stated)}")
     source, config_name = _whole_scenario(source, indexes)
     scenario = Scenario(source, posixpath.dirname(posixpath.dirname(config_name)))
     # Only ASCII matters in the script, and MATLAB saves comments in the machine's own encoding.
@@ -55,10 +58,10 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
     frame = np.array([row.scene for row in rows])
     columns, timing_notes = _timing(frame, moments)
     for sensor in ("camera", "lidar"):
-        preferred = script.strings(f"dv.{sensor}_id")
-        names = scenario.sensor_files(sensor, config.base_station, preferred, frame.tolist())
+        wanted = script.identifiers(f"dv.{sensor}_id")
+        names, other = scenario.sensor_files(sensor, config.base_station, wanted, frame.tolist())
         columns[sensor], missing = scene_column(source, sensor, names)
-        problems += missing
+        problems += other + missing
     layout = config.layout.model_copy(update={"array_height_m": float(station_m[2])})
     users = [row.user for row in rows]
     columns |= _radio(users, layout)
@@ -66,6 +69,7 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
     return Recording(
         name=name,
         path=source.path,
+        linked_folders=tuple(source.followed.values()),
         frame=frame,
         vehicle=np.array([row.vehicle for row in rows]),
         position_m=np.array([u.location_m if u else [np.nan] * 3 for u in users]) - station_m,
@@ -84,10 +88,8 @@ def _whole_scenario(source: Source, indexes: list[str]) -> tuple[Source, str]:
             f"{source.describe()}: holds {len(indexes)} scenarios; name one, "
             f"such as {source.describe(indexes[0])}"
         )
-    if "/" in indexes[0] or isinstance(source, ZipSource):
-        return source, indexes[0]
-    folder = source.path.resolve()
-    return FolderSource(folder.parent), f"{folder.name}/{indexes[0]}"
+    source, (config_name,) = widened(source, indexes)
+    return source, config_name
 
 
 def _read_rays(
@@ -106,6 +108,8 @@ def _read_rays(
         for first_user, name in names.items():
             try:
                 rays = source.decode(name, lambda content: decode_rays(content, config))
+            except TooLargeError:
+                raise
             except BeamsightError as error:
                 faults["damaged file"].append(str(error))
                 continue

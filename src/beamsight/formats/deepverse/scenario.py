@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from beamsight.formats.decoders import DECODERS, decode_mat
-from beamsight.formats.source import Source, resolve
+from beamsight.formats.decoders import DECODERS
+from beamsight.formats.matlab import decode_mat, listed
+from beamsight.formats.source import Source, expecting, resolve
+from beamsight.recording.problem import Problem
 from beamsight.support.errors import BeamsightError
 
 USUAL_PATHS = {"camera": "RGB_images", "lidar": "lidar", "dynamic_objects": "param/trajectory.mat"}
@@ -30,8 +32,11 @@ class Scenario:
         self.source = source
         self.root = root
         self.paths = dict(USUAL_PATHS)
-        if source.has(listed := resolve(root, "param/scenario.yaml")):
-            self.paths |= source.decode(listed, _decode_paths)
+        if source.has(description := resolve(root, "param/scenario.yaml")):
+            self.paths |= source.decode(description, _decode_paths)
+        source.expect_sensor_folders("wireless")
+        for sensor in ("camera", "lidar"):
+            source.expect_sensor_folders(re.escape(resolve(root, self.paths[sensor])) + "(/[^/]+)?")
 
     def carrier_hz(self) -> float:
         names = [resolve(self.root, f"{folder}/params.mat") for folder in ("wireless", "param")]
@@ -89,14 +94,19 @@ class Scenario:
         return moments
 
     def sensor_files(
-        self, sensor: str, station: int, preferred: list[str], scenes: list[int]
-    ) -> list[str | None]:
-        """For each scene, its file from the station's first camera or LiDAR, there or not."""
+        self, sensor: str, station: int, wanted: list[str], scenes: list[int]
+    ) -> tuple[list[str | None], list[Problem]]:
+        """For each scene, its file from one of the station's cameras or LiDARs, there or not.
+
+        `wanted` are folders' names, or the numbers that they end in. Without any of those on disk
+        the first folder is taken, and that is a problem.
+        """
         top = resolve(self.root, self.paths[sensor])
-        on_disk = sorted(leaf for leaf, is_folder in self.source.listing(top).items() if is_folder)
-        for device in [*preferred, *on_disk]:
-            if (unit := re.match(r"unit(\d+)_", device)) and int(unit[1]) != station:
-                continue
+        folders = sorted(leaf for leaf, is_folder in self.source.listing(top).items() if is_folder)
+        on_disk = [device for device in folders if _belongs_to(station, device)]
+        wanted = [device for device in wanted if _belongs_to(station, device)]
+        chosen = [device for each in wanted for device in on_disk if _is_called(each, device)]
+        for device in [*chosen, *on_disk]:
             parts = map(posixpath.splitext, sorted(self.source.listing(f"{top}/{device}")))
             found = {
                 int(stem): (stem, suffix)
@@ -106,8 +116,21 @@ class Scenario:
             if found:
                 usual_suffix = next(iter(found.values()))[1]
                 leaves = ("".join(found.get(scene, (str(scene), usual_suffix))) for scene in scenes)
-                return [f"{top}/{device}/{leaf}" for leaf in leaves]
-        return [None] * len(scenes)
+                instead = f"{device} is read in place of {' or '.join(wanted)}"
+                problem = Problem("another device than config.m's", sensor, len({*scenes}), instead)
+                is_other = bool(wanted) and device not in chosen
+                return [f"{top}/{device}/{leaf}" for leaf in leaves], [problem] * is_other
+        return [None] * len(scenes), []
+
+
+def _belongs_to(station: int, device: str) -> bool:
+    return not (unit := re.match(r"unit(\d+)_", device)) or int(unit[1]) == station
+
+
+def _is_called(identifier: str, device: str) -> bool:
+    if identifier.isdecimal():
+        return bool(re.fullmatch(rf"(.*\D)?0*{identifier}", device))
+    return identifier == device
 
 
 def _decode_paths(content: bytes) -> dict[str, str]:
@@ -120,21 +143,19 @@ def _decode_paths(content: bytes) -> dict[str, str]:
         raise ValueError("expected a list `modalities`, each with a name and a path") from error
 
 
+@expecting("a cell `scene` of structs with a time and objects, each with an id, x and y")
 def _decode_trajectory(content: bytes) -> list[Moment]:
-    scenes = _listed(decode_mat(content, "scene", simplify_cells=True)["scene"])
     return [
         Moment(
-            float(scene["time"]),
-            {_name(item["id"]): (item["x"], item["y"]) for item in _listed(scene["objects"])},
+            float(scene["time"].item()),
+            {
+                _name(item["id"]): (item["x"].item(), item["y"].item())
+                for item in listed(scene["objects"])
+            },
         )
-        for scene in scenes
+        for scene in listed(decode_mat(content, "scene")["scene"])
     ]
 
 
-def _listed(cells: Any) -> list[Any]:
-    """SciPy gives a cell array of one struct as the struct itself."""
-    return [cells] if isinstance(cells, dict) else list(cells)
-
-
 def _name(identifier: Any) -> str:
-    return str(identifier).removesuffix(".0")
+    return str(np.asarray(identifier).item()).removesuffix(".0")

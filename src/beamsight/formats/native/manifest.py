@@ -24,6 +24,7 @@ LABELS = "truth/{part}/labels.csv"
 TRAFFIC = "truth/{part}/traffic.csv"
 
 KEY_COLUMNS = ["drive", "frame", "vehicle"]
+SWEEP_ID = "sweep_id"
 INPUT_COLUMNS = {
     "time_s": ["time_s"],
     "origin_deg": ["rsu_latitude", "rsu_longitude"],
@@ -46,6 +47,8 @@ class Manifest(Settings):
     num_beams: NonNegativeInt = 0
     csi_layout: CsiLayout | None = None
     position_reference: PositionReference = "truth"
+    time_unit: Literal["s"] | None = None
+    """Confirms a clock so slow that it would be taken for milliseconds."""
     target_given: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()

@@ -1,12 +1,12 @@
 """A native folder or zip as a `Recording`, and what it knows beyond one."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,17 @@ import pandas as pd
 from beamsight.formats.beams import labelled_beams
 from beamsight.formats.decoders import decode_npy, present_files, scene_column
 from beamsight.formats.native import manifest as spec
-from beamsight.formats.options import ReadOptions
+from beamsight.formats.native.sweeps import sweeps_of_rows
+from beamsight.formats.native.tables import (
+    KNOWN_COLUMNS,
+    decode_table,
+    is_falling,
+    real_columns,
+    unknown_columns,
+)
+from beamsight.formats.options import ReadOptions, Units
 from beamsight.formats.source import Source, open_source, resolve
-from beamsight.formats.tables import numbers_in, parse_table, whole_numbers_in
+from beamsight.formats.units import in_db, in_seconds, refuse_doubtful_steps
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.recording.frame import SCENE_SENSORS
 from beamsight.recording.lazy import LazyColumn
@@ -24,18 +32,11 @@ from beamsight.recording.problem import Problem
 from beamsight.recording.recording import SIMULATED_NOTE, Recording
 from beamsight.support.errors import BeamsightError
 from beamsight.support.limits import BEAMS, TooLargeError
-from beamsight.support.text import from_cell
 
 if TYPE_CHECKING:
     from beamsight.recording.survey import Survey
 
-_WHOLE_COLUMNS = ["drive", "frame", "block"]
 _LABEL_COLUMNS = [name for names in spec.LABEL_COLUMNS.values() for name in names]
-_REAL_COLUMNS = [
-    *spec.REAL_COLUMNS,
-    *("best_beam", "night", "heading_deg", "speed_mps", "length_m", "width_m", "height_m"),
-]
-_KNOWN_COLUMNS = {*_WHOLE_COLUMNS, *_REAL_COLUMNS, *spec.FILE_SENSORS, "vehicle", "published_split"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Context:
     """What a native recording knows beyond its `Recording`. Only `site` may serve as an input."""
 
     simulated: bool
-    site: "Survey | None"
+    site: Survey | None
     night: dict[int, bool]
     """For each drive of which it is known."""
     traffic: pd.DataFrame | None
@@ -56,15 +57,24 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
             f"{source.describe()}: {next(iter(chosen))} applies to data that stores rays, "
             "which a native recording does not"
         )
+    source.expect_sensor_folders(f"inputs/[^/]+/({'|'.join(spec.FILE_SENSORS)})")
     folder = _Folder(source, indexes)
     manifest = folder.manifest
-    parts = {part: folder.rows(part) for part in manifest.parts}
-    table = pd.concat(parts.values(), ignore_index=True)
+    parts = [folder.part(name) for name in manifest.parts]
+    table = pd.concat([part.rows for part in parts], ignore_index=True)
+    if (twice := table.duplicated(spec.KEY_COLUMNS)).any():
+        drive, frame, _ = table[spec.KEY_COLUMNS][twice].iloc[0]
+        raise BeamsightError(f"{source.describe()}: drive {drive}, frame {frame} is in two parts")
     columns = {
         **real_columns(table),
-        **folder.beams(parts, table),
+        **folder.beams(parts, table, options),
         **folder.measurements(table),
     }
+    if "time_s" in columns:
+        where = f"{source.describe()}: time_s"
+        columns["time_s"] = in_seconds(columns["time_s"], options.time_unit, where)
+        if not (options.time_unit or manifest.time_unit):
+            refuse_doubtful_steps(columns["time_s"], table["drive"].to_numpy(), where)
     if "block" in table:
         if table["block"].isna().any():
             raise BeamsightError(f"{source.describe()}: only some of its parts have a block column")
@@ -72,10 +82,11 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
     if "published_split" in table:
         columns["published_split"] = table["published_split"].fillna("").to_numpy(str)
     notes = (SIMULATED_NOTE,) * manifest.simulated + manifest.notes
-    notes += unknown_columns(table, _KNOWN_COLUMNS)
-    return Recording(
+    notes += unknown_columns(table, KNOWN_COLUMNS)
+    recording = Recording(
         name=source.describe(),
         path=source.path,
+        linked_folders=tuple(source.followed.values()),
         frame=table["frame"].to_numpy(np.int64),
         drive=table["drive"].to_numpy(np.int64),
         vehicle=table["vehicle"].to_numpy(str),
@@ -86,6 +97,9 @@ def read(source: Source, indexes: list[str], options: ReadOptions) -> Recording:
         site=manifest.site,
         **columns,
     )
+    if is_falling(table).any():
+        return recording.select(np.lexsort((recording.frame, recording.drive)))
+    return recording
 
 
 def read_context(path: str | PathLike[str]) -> Context:
@@ -111,6 +125,12 @@ def read_context(path: str | PathLike[str]) -> Context:
     )
 
 
+class _Part(NamedTuple):
+    rows: pd.DataFrame
+    power_db: np.ndarray | None
+    """(row, beam)"""
+
+
 class _Folder:
     """A manifest's files, and the problems met while reading them."""
 
@@ -126,60 +146,70 @@ class _Folder:
     def tables(self, template: str) -> Iterator[pd.DataFrame]:
         for part in self.manifest.parts:
             if self.source.has(name := self.name(template, part)):
-                yield self.source.decode(name, _parse_table)
+                yield self.source.decode(name, decode_table)
 
-    def rows(self, part: str) -> pd.DataFrame:
+    def part(self, part: str) -> _Part:
         """A part's inputs, with its labels where it has them."""
         name, labels_name = self.name(spec.ROWS, part), self.name(spec.LABELS, part)
-        rows = self.source.decode(name, _parse_table)
+        where = self.source.describe(name)
+        rows = self.source.decode(name, decode_table)
         rows = rows.drop(columns=_LABEL_COLUMNS, errors="ignore")
         if rows.empty:
-            raise BeamsightError(f"{self.source.describe(name)}: has no rows")
-        if (back := rows["frame"] < rows.groupby("drive")["frame"].cummax()).any():
-            if self.source.has(self.name(spec.SWEEPS, part)):
-                raise BeamsightError(
-                    f"{self.source.describe(name)}: row {rows.index[back][0] + 1}: a drive's "
-                    "frames must be in time order, since sweeps are matched to rows by their order"
-                )
-            rows = rows.sort_values(["drive", "frame"], kind="stable")
+            raise BeamsightError(f"{where}: has no rows")
         for sensor in rows.columns.intersection(list(spec.FILE_SENSORS)):
             locate = partial(self.source.locate, posixpath.dirname(name))
             rows[sensor] = rows[sensor].map({c: locate(c) for c in rows[sensor].dropna().unique()})
-        if not self.source.has(labels_name):
-            return rows
-        labels = self.source.decode(labels_name, _parse_table)
+        has_labels = self.source.has(labels_name)
+        labels = self.source.decode(labels_name, decode_table) if has_labels else None
+        if (power_db := self._sweeps(self.name(spec.SWEEPS, part), rows)) is not None:
+            if "best_beam" not in rows:
+                rows["best_beam"] = np.nan
+            power_db = sweeps_of_rows(rows, power_db, labels, where)
+        if labels is None:
+            return _Part(rows, power_db)
         matched = labels.merge(
             rows[spec.KEY_COLUMNS], how="left", on=spec.KEY_COLUMNS, indicator=True
         )
         if stray := int((matched["_merge"] == "left_only").sum()):
             where = self.source.describe(labels_name)
             self.problems.append(Problem("label that matches no row", "truth", stray, where))
-        wanted = [column for column in _LABEL_COLUMNS if column in labels]
-        return rows.merge(labels[spec.KEY_COLUMNS + wanted], on=spec.KEY_COLUMNS, how="left")
+        wanted = labels[spec.KEY_COLUMNS + [name for name in _LABEL_COLUMNS if name in labels]]
+        return _Part(rows.merge(wanted, on=spec.KEY_COLUMNS, how="left"), power_db)
 
-    def beams(self, parts: dict[str, pd.DataFrame], table: pd.DataFrame) -> dict[str, Any]:
-        num_beams = self.manifest.num_beams
-        if "best_beam" not in table:
-            return {"num_beams": num_beams}
-        where = f"{self.source.describe(self.index)}, with num_beams {num_beams}"
-        BEAMS.check(num_beams, where)
-        names, power_db = {part: self.name(spec.SWEEPS, part) for part in parts}, None
-        if any(map(self.source.has, names.values())):
-            power_db = np.concatenate([self._sweeps(names[p], rows) for p, rows in parts.items()])
-        best_beam = labelled_beams(table["best_beam"].to_numpy(float), power_db, num_beams, where)
-        return {"num_beams": num_beams, "best_beam": best_beam, "power_db": power_db}
-
-    def _sweeps(self, name: str, rows: pd.DataFrame) -> np.ndarray:
-        shape = (len(rows), self.manifest.num_beams)
+    def _sweeps(self, name: str, rows: pd.DataFrame) -> np.ndarray | None:
+        """As they are stored."""
+        if not self.source.has(name):
+            if spec.SWEEP_ID in rows:  # Otherwise the part may never have had any.
+                self.problems.append(Problem("missing file", "sweep", len(rows), name))
+            return None
+        shape = (None, self.manifest.num_beams)
         try:
             return self.source.decode(name, lambda content: _parse_array(content, shape, "f"))
         except TooLargeError:
             raise
         except BeamsightError as error:
-            kind = "damaged file" if self.source.has(name) else "missing file"
-            if "best_beam" in rows:  # Otherwise the part never had sweeps.
-                self.problems.append(Problem(kind, "sweep", len(rows), str(error)))
-            return np.full(shape, np.nan)
+            self.problems.append(Problem("damaged file", "sweep", len(rows), str(error)))
+            return None
+
+    def beams(self, parts: list[_Part], table: pd.DataFrame, units: Units) -> dict[str, Any]:
+        num_beams = self.manifest.num_beams
+        if "best_beam" not in table:
+            return {"num_beams": num_beams}
+        where = f"{self.source.describe(self.index)}, with num_beams {num_beams}"
+        BEAMS.check(num_beams, where)
+        power_db = None
+        if any(part.power_db is not None for part in parts):
+            power_db = np.concatenate(
+                [
+                    np.full((len(rows), num_beams), np.nan) if own is None else own
+                    for rows, own in parts
+                ]
+            )
+            if units.power_unit == "linear":
+                power_db = in_db(power_db, "linear")
+        label = table["best_beam"].to_numpy(float)
+        best_beam = labelled_beams(label, power_db, num_beams, where, units.first_beam)
+        return {"num_beams": num_beams, "best_beam": best_beam, "power_db": power_db}
 
     def measurements(self, table: pd.DataFrame) -> dict[str, Any]:
         columns: dict[str, Any] = {"csi_layout": self.manifest.csi_layout}
@@ -209,39 +239,11 @@ class _Folder:
         return LazyColumn(np.array(keys, dtype=object), read_csi), missing
 
 
-def _parse_table(content: bytes) -> pd.DataFrame:
-    table = parse_table(content.decode("utf-8-sig"), _KNOWN_COLUMNS.__contains__)
-    if absent := [column for column in spec.KEY_COLUMNS if column not in table]:
-        raise ValueError(f"has no column {absent[0]}")
-    for column in table.columns.intersection(_WHOLE_COLUMNS):
-        table[column] = whole_numbers_in(table, column)
-    for column in table.columns.intersection(_REAL_COLUMNS):
-        table[column] = numbers_in(table, column).replace([np.inf, -np.inf], np.nan)
-    table["vehicle"] = table["vehicle"].fillna("").str.strip(" ").map(from_cell)
-    if (twice := table.duplicated(spec.KEY_COLUMNS)).any():
-        raise ValueError(f"row {table.index[twice][0] + 1}: repeats a drive, frame and vehicle")
-    return table
-
-
-def _parse_array(content: bytes, shape: tuple[int, int], kind: str) -> np.ndarray:
+def _parse_array(content: bytes, shape: tuple[int | None, int], kind: str) -> np.ndarray:
+    """None in `shape` stands for any number of rows."""
     array = decode_npy(content)
-    if array.shape != shape or array.dtype.kind != kind:
+    expected = (shape[0] or len(array), shape[1])
+    if array.shape != expected or array.dtype.kind != kind:
         numbers = "complex" if kind == "c" else "floating-point"
-        raise ValueError(f"holds {array.dtype} of shape {array.shape}, not {numbers} of {shape}")
+        raise ValueError(f"holds {array.dtype} of shape {array.shape}, not {numbers} of {expected}")
     return array
-
-
-def unknown_columns(table: pd.DataFrame, known: Collection[str]) -> tuple[str, ...]:
-    """A note that lists them, if there are any."""
-    unknown = [column for column in table.columns if column not in known]
-    return (f"Columns that were not understood: {', '.join(unknown)}.",) * bool(unknown)
-
-
-def real_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Those of `Recording`'s columns of real numbers that the table has."""
-    columns = {}
-    for field, names in (spec.INPUT_COLUMNS | spec.LABEL_COLUMNS).items():
-        if names[0] in table:
-            values = table.reindex(columns=names).to_numpy(float, copy=True, na_value=np.nan)
-            columns[field] = values if len(names) > 1 else values[:, 0]
-    return columns

@@ -1,5 +1,6 @@
 """Writing recordings in the native format, a part at a time."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ import pandas as pd
 
 from beamsight.formats import encoders
 from beamsight.formats.native import manifest as spec
+from beamsight.formats.native.sweeps import sweep_ids
+from beamsight.formats.native.tables import is_falling
+from beamsight.formats.units import doubtful_step_s
 from beamsight.formats.written import NATIVE_FOLDER
 from beamsight.recording.problem import Problem
 from beamsight.recording.recording import NO_BEAM, SIMULATED_NOTE, Recording
@@ -49,12 +53,11 @@ def save_recording(
 
     def checked(piece: Recording | Part) -> Part:
         part = piece if isinstance(piece, Part) else Part(piece)
-        origin = part.recording.path
-        if origin is not None and (
-            target.resolve().is_relative_to(origin.resolve())
-            or origin.resolve().is_relative_to(target.resolve())
-        ):
-            raise BeamsightError(f"{out}: overlaps the data that is being saved; name a new folder")
+        for origin in (place.resolve() for place in part.recording.places):
+            if target.resolve().is_relative_to(origin) or origin.is_relative_to(target.resolve()):
+                raise BeamsightError(
+                    f"{out}: overlaps the data that is being saved; name a new folder"
+                )
         return part
 
     pieces = [recording] if isinstance(recording, Recording) else recording
@@ -73,6 +76,7 @@ def write_native(
     """Fill an empty folder. Each part is let go before the next is asked for."""
     facts: dict[str, Any] = {"parts": [], "notes": [], "problems": [], "target_given": []}
     drives: set[int] = set()
+    file_counts: Counter[str] = Counter()
     for part in parts:
         recording = part.recording
         if not len(recording):
@@ -82,7 +86,8 @@ def write_native(
         drives.update(recording.drive.tolist())
         _merge_facts(facts, recording)
         facts["parts"].append(name := f"{len(facts['parts']) + 1:04d}")
-        facts["problems"] += _write_inputs(recording, folder, name, image_format)
+        files = _measurement_files(recording, image_format, file_counts)
+        facts["problems"] += _write_inputs(recording, folder, name, files)
         _write_truth(part, folder, name)
     if not drives:
         raise BeamsightError("there are no frames to save")
@@ -132,19 +137,21 @@ def _merge_facts(facts: dict[str, Any], recording: Recording) -> None:
             continue
         if facts.setdefault(field, value) != value:
             raise BeamsightError(f"{recording.name}: its {field} differs from the earlier pieces'")
+    if recording.time_s is not None and doubtful_step_s(recording.time_s, recording.drive):
+        facts["time_unit"] = "s"
     for field in ("notes", "problems", "target_given"):
         facts[field] += [item for item in getattr(recording, field) if item not in facts[field]]
 
 
 def _write_inputs(
-    recording: Recording, folder: Path, part: str, image_format: ImageFormat
+    recording: Recording, folder: Path, part: str, files: Mapping[str, tuple[list[str], Encoder]]
 ) -> list[Problem]:
     path = folder / spec.ROWS.format(part=part)
     path.parent.mkdir(parents=True)
     table = _table(recording, spec.INPUT_COLUMNS)
     if table.duplicated(spec.KEY_COLUMNS).any():
         raise BeamsightError(f"{recording.name}: two rows share a drive, frame and vehicle")
-    if (table["frame"] < table.groupby("drive")["frame"].cummax()).any():
+    if is_falling(table).any():
         raise BeamsightError(f"{recording.name}: a drive's frame numbers must not fall")
     if recording.power_db is not None:
         np.save(folder / spec.SWEEPS.format(part=part), recording.power_db)
@@ -152,10 +159,11 @@ def _write_inputs(
     if recording.best_beam is not None:
         known = recording.best_beam != NO_BEAM
         table["best_beam"] = pd.Series(recording.best_beam + 1, dtype="Int64").where(known)
+    if recording.power_db is not None:
+        table[spec.SWEEP_ID] = sweep_ids(recording.power_db)
     for column in ("block", "published_split"):
         if (values := getattr(recording, column)) is not None:
             table[column] = values
-    files = _measurement_files(recording, image_format)
     problems: list[Problem] = []
     for sensor, names in write_measurements(recording, path.parent, files).items():
         table[sensor] = pd.Series(names, dtype=object)
@@ -169,8 +177,9 @@ def _write_inputs(
 
 
 def _measurement_files(
-    recording: Recording, image_format: ImageFormat
+    recording: Recording, image_format: ImageFormat, counts: Counter[str]
 ) -> dict[str, tuple[list[str], Encoder]]:
+    """Numbers go on from the earlier parts' `counts`, so that no name means two files."""
     encoding: dict[str, tuple[str, Encoder]] = {
         "csi": ("npy", encoders.encode_npy),
         "camera": (
@@ -179,16 +188,18 @@ def _measurement_files(
         ),
         "boxes": ("txt", encoders.encode_yolo_boxes),
         "lidar": ("npy", encoders.encode_npy),
-        "radar": ("npy", encoders.encode_compact_cube),
+        "radar": ("npy", encoders.encode_radar),
     }
     files = {}
     for sensor, (suffix, encode) in encoding.items():
         if (column := getattr(recording, sensor)) is not None:
             numbers: dict[Any, int] = {}
+            first = counts[sensor] + 1
             names = [
-                f"{sensor}/{numbers.setdefault(key, len(numbers) + 1):06d}.{suffix}"
+                f"{sensor}/{numbers.setdefault(key, first + len(numbers)):06d}.{suffix}"
                 for key in column.keys
             ]
+            counts[sensor] += len(numbers)
             files[sensor] = (names, encode)
     return files
 

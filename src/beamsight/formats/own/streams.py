@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from beamsight.formats.options import TimeUnit
+from beamsight.formats.units import in_seconds
 from beamsight.recording.frame import MAX_AGE_S
 from beamsight.support.errors import BeamsightError
 
@@ -21,6 +23,7 @@ class Stream:
     """
 
     time_s: ArrayLike
+    """Datetimes, or numbers in the `time_unit` of the table."""
     values: Sequence[Any] | np.ndarray
     vehicle: ArrayLike | None = None
     """Whose each measurement is. GNSS, sweeps and CSI need it where there are several vehicles."""
@@ -28,9 +31,17 @@ class Stream:
     """Added to `time_s` to give the frames' clock."""
     max_age_s: float = MAX_AGE_S
 
-    def match(self, frame_s: np.ndarray, vehicle: np.ndarray | None, name: str) -> np.ndarray:
+    def match(
+        self,
+        frame_s: np.ndarray,
+        vehicle: np.ndarray | None,
+        name: str,
+        unit: TimeUnit | None = None,
+    ) -> np.ndarray:
         """Each row's place in `values`, or -1. Without `vehicle`, a frame's rows share it."""
-        own = pd.DataFrame({"time_s": seconds(self.time_s, name) + self.offset_s, "vehicle": ""})
+        own = pd.DataFrame(
+            {"time_s": seconds(self.time_s, name, unit) + self.offset_s, "vehicle": ""}
+        )
         if len(own) != len(self.values):
             raise BeamsightError(f"{name}: has {len(self.values)} values for {len(own)} times")
         rows = pd.DataFrame({"time_s": frame_s, "vehicle": ""})
@@ -52,14 +63,14 @@ class Stream:
         return rows.merge(found, how="left")["place"].fillna(-1).to_numpy(int)
 
 
-def seconds(times: Any, name: str) -> np.ndarray:
+def seconds(times: Any, name: str, unit: TimeUnit | None) -> np.ndarray:
     """From numbers, or from dates and times, which are UTC unless they say otherwise."""
     try:
         series = pd.Series(times)
         if pd.api.types.is_datetime64_any_dtype(series):
             series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
         if pd.api.types.is_timedelta64_dtype(series):
-            series = series.dt.total_seconds()
-        return series.to_numpy(float, na_value=np.nan)
+            return series.dt.total_seconds().to_numpy(float, na_value=np.nan)
+        return in_seconds(series.to_numpy(float, na_value=np.nan), unit, name)
     except (TypeError, ValueError) as error:
         raise BeamsightError(f"{name}: times must be seconds or datetimes: {error}") from error

@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike
 from beamsight.formats.beams import labelled_beams
 from beamsight.formats.decoders import read_scene_file
 from beamsight.formats.native import manifest as spec
-from beamsight.formats.native.reader import real_columns, unknown_columns
+from beamsight.formats.native.tables import real_columns, unknown_columns
+from beamsight.formats.options import PowerUnit, TimeUnit, Units
 from beamsight.formats.own.streams import Stream, seconds
 from beamsight.formats.source import FolderSource
+from beamsight.formats.units import in_db, refuse_doubtful_steps, refuse_linear_powers
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.geometry.geodesy import MAX_RANGE_M, is_fix, local_from_geodetic, without_height
 from beamsight.recording.blocks import contiguous_blocks
@@ -45,13 +47,18 @@ def from_table(
     lidar: Measurements = None,
     radar: Measurements = None,
     name: str = "the table",
+    time_unit: TimeUnit | None = None,
+    power_unit: PowerUnit | None = None,
+    first_beam: int | None = None,
 ) -> Recording:
     """A recording from a row for each vehicle in each frame, in any order.
 
     The columns are those of the native format, and each is optional. `origin_deg` is the RSU's
     latitude and longitude. A scene sensor's measurements are arrays, paths of files, or None.
+    The last three say where times are not in seconds, powers not in dB, or beams count from 0.
     """
-    rows = _Rows(table, name)
+    stated = {"time_unit": time_unit, "power_unit": power_unit, "first_beam": first_beam}
+    rows = _Rows(table, name, Units.checked(stated, name))
     columns: dict[str, Any] = real_columns(rows.table)
     if origin_deg is not None:
         columns["origin_deg"] = np.tile(_floats(origin_deg, "origin_deg"), (len(rows.table), 1))
@@ -76,12 +83,17 @@ def from_table(
 
 
 class _Rows:
-    def __init__(self, given: pd.DataFrame | Mapping[str, ArrayLike], name: str) -> None:
+    def __init__(
+        self, given: pd.DataFrame | Mapping[str, ArrayLike], name: str, units: Units
+    ) -> None:
         self.name = name
+        self.units = units
         try:
             table = pd.DataFrame(given).rename(columns=lambda each: str(each).strip().lower())
+            # Dates and durations carry their unit with them.
+            has_bare_times = "time_s" in table and table["time_s"].dtype.kind not in "mM"
             if "time_s" in table:
-                table["time_s"] = seconds(table["time_s"], name)
+                table["time_s"] = seconds(table["time_s"], name, units.time_unit)
             known = table.columns.intersection(_NUMBERS)
             table[known] = table[known].apply(pd.to_numeric)
         except (TypeError, ValueError) as error:
@@ -94,6 +106,9 @@ class _Rows:
                 raise BeamsightError(f"{name}: has {has} but no {lacks}")
         self.table = table.reset_index(drop=True)
         self.keys = self._keys()
+        if has_bare_times and units.time_unit is None:
+            drive = self.keys["drive"] if "drive" in table else None
+            refuse_doubtful_steps(table["time_s"].to_numpy(), drive, f"{name}: time_s")
 
     def _keys(self) -> dict[str, Any]:
         """Without numbers of their own, frames follow the time and drives end at long gaps."""
@@ -131,7 +146,8 @@ class _Rows:
             if "time_s" not in self.table:
                 raise BeamsightError(f"{self.name}: needs time_s, to match {sensor} by time")
             vehicle = self.keys["vehicle"] if of_links else None
-            return given.match(self.table["time_s"].to_numpy(), vehicle, sensor), given.values
+            frame_s = self.table["time_s"].to_numpy()
+            return given.match(frame_s, vehicle, sensor, self.units.time_unit), given.values
         if len(given) != len(self.table):
             raise BeamsightError(
                 f"{sensor}: has {len(given)} measurements for {len(self.table)} rows; "
@@ -200,13 +216,12 @@ def _beams(rows: _Rows, given: Measurements, num_beams: int | None) -> dict[str,
         return {}
     power_db = None if given is None else rows.numbers(given, "power_db")
     if power_db is not None:
-        if not ((power_db < 0) | (power_db > 2)).any():
-            raise BeamsightError(
-                "power_db: lies within 0 to 2, so is not in dB; give 10 log10 of it"
-            )
+        if rows.units.power_unit is None:
+            refuse_linear_powers(power_db, "power_db")
+        power_db = in_db(power_db, rows.units.power_unit or "db")
         num_beams = power_db.shape[1]
     if num_beams is None:
         raise BeamsightError(f"{rows.name}: best_beam without power_db needs num_beams")
     label = rows.table.reindex(columns=["best_beam"])["best_beam"].to_numpy(float, na_value=np.nan)
-    best_beam = labelled_beams(label, power_db, num_beams, rows.name)
+    best_beam = labelled_beams(label, power_db, num_beams, rows.name, rows.units.first_beam)
     return {"power_db": power_db, "best_beam": best_beam, "num_beams": num_beams}
