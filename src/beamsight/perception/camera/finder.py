@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from beamsight.perception.camera.background import Background, Foreground, Picture
-from beamsight.perception.camera.overlap import area, boxes_of, iou, without_duplicates
+from beamsight.perception.camera.overlap import boxes_of, without_duplicates
 from beamsight.sensors.raw import shrunk
 from beamsight.support.errors import BeamsightError, one_line
 from beamsight.support.stored import Stored
@@ -20,8 +20,9 @@ CELL_PX = 4
 """The network answers once for each square of this side."""
 BLACK_LEVEL = 6
 MOST_BOXES = 100
-LEAST_CONFIDENCE = 0.3
-LEAST_VOTE, MOST_VOTES = 0.1, 600
+LEAST_CONFIDENCE = 0.4
+VOTE_POWER = 2
+_NEIGHBOURS = np.mgrid[-1:2, -1:2].reshape(2, -1)
 DUPLICATE_IOU = 0.45
 FOREGROUND_CONTRAST = 3.5
 FEWEST_REGION_PX = 6
@@ -123,22 +124,26 @@ def decoded(cells: Float[np.ndarray, "5 row column"]) -> Scored:
     """Each cell has the logit that a box's centre lies in it, and the logarithms of the distances
     to that box's left, top, right and bottom, in cells.
 
-    A box is the weighted mean of the cells that agree on it, which steadies its edges (box voting,
-    Gidaris and Komodakis 2015).
+    A box is the weighted mean of a peak's and its eight neighbours', which steadies its edges.
     """
-    num_rows, num_columns = cells.shape[1:]
-    flat = cells.reshape(5, -1)
-    voters = np.flatnonzero(flat[0] > np.log(LEAST_VOTE / (1 - LEAST_VOTE)))
-    voters = voters[np.argsort(-flat[0, voters], kind="stable")[:MOST_VOTES]]
-    weight = 1 / (1 + np.exp(-flat[0, voters]))
-    row, column = np.divmod(voters, num_columns)
-    centre = np.column_stack([column, row, column, row]) + 0.5
-    reach = np.exp(flat[1:, voters].T.clip(max=np.log(flat.size))) * (-1, -1, 1, 1)
-    votes = ((centre + reach) / (2 * (num_columns, num_rows))).clip(0, 1).astype(np.float32)
-    sure = np.flatnonzero((weight >= LEAST_CONFIDENCE) & (area(votes) > 0))
-    kept = sure[without_duplicates(votes[sure], weight[sure], DUPLICATE_IOU)]
-    shares = (iou(votes[kept], votes) > DUPLICATE_IOU) * weight**2
-    return shares @ votes / shares.sum(axis=1, keepdims=True), weight[kept]
+    import cv2
+
+    logit = cells[0]
+    is_peak = logit == cv2.dilate(logit, np.ones((3, 3), np.uint8))
+    peaks = np.flatnonzero(is_peak & (logit > np.log(LEAST_CONFIDENCE / (1 - LEAST_CONFIDENCE))))
+    peaks = peaks[np.argsort(-logit.flat[peaks], kind="stable")[: 2 * MOST_BOXES]]
+    num_rows, num_columns = logit.shape
+    row = (peaks[:, None] // num_columns + _NEIGHBOURS[0]).clip(0, num_rows - 1)
+    column = (peaks[:, None] % num_columns + _NEIGHBOURS[1]).clip(0, num_columns - 1)
+    near = cells[:, row, column]
+    reach = np.exp(near[1:].clip(max=np.log(logit.size)))
+    votes = np.stack([column - reach[0], row - reach[1], column + reach[2], row + reach[3]]) + 0.5
+    weight = np.exp(VOTE_POWER * (near[0] - logit.flat[peaks][:, None]))
+    corners = ((votes * weight).sum(axis=2) / weight.sum(axis=1)).T
+    corners = (corners / (2 * (num_columns, num_rows))).clip(0, 1)
+    confidence = 1 / (1 + np.exp(-logit.flat[peaks]))
+    kept = without_duplicates(corners, confidence, DUPLICATE_IOU)
+    return corners[kept], confidence[kept]
 
 
 def _regions(contrast: Float[np.ndarray, "height width"]) -> Scored:

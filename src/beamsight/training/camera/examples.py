@@ -13,15 +13,17 @@ from beamsight.perception.camera.overlap import area, boxes_of, intersection
 CROP_PX = 160
 ON_OBJECT_SHARE = 0.8
 """Of the crops. The others lie anywhere, and teach what the scenery looks like."""
+CROPS_FOR_FULL_VARIETY, LEAST_VARIETY = 200, 0.3
+"""Crops drawn from each frame; and the share of the ranges below that is always used."""
 ZOOM = 1.5
 STRETCH = 1.2
 MOST_PASTED = 3
 LEAST_VISIBLE_SHARE = 0.3
 GHOST_SHARE, NO_CONTRAST_SHARE = 0.15, 0.1
 GAMMA, GAIN, TINT = 1.5, 1.3, 1.08
-SPREAD = 0.12
+SPREAD = 0.16
 """The standard deviation of a centre's Gaussian, as a share of its box's side."""
-LEAST_SPREAD_CELLS = 0.4
+LEAST_SPREAD_CELLS = 0.5
 _RAMP = np.linspace(0, 1, 256)[:, None]
 
 
@@ -32,8 +34,11 @@ class Labelled:
 
 
 class Examples:
-    def __init__(self, frames: Sequence[Labelled], rng: np.random.Generator) -> None:
+    def __init__(self, frames: Sequence[Labelled], total: int, rng: np.random.Generator) -> None:
+        """`total` examples will be drawn."""
         self._frames, self._rng = frames, rng
+        # Variety prevents learning by heart, and only slows a training that is too short for that.
+        self._variety = np.clip(total / len(frames) / CROPS_FOR_FULL_VARIETY, LEAST_VARIETY, 1)
         self._objects = [(frame, box) for frame in frames for box in frame.corners_px]
         # Far vehicles are many and alike; near ones are few and differ, so they are drawn more.
         weight = area(np.array([box for _, box in self._objects])) ** 0.25
@@ -48,7 +53,7 @@ class Examples:
         return self._objects[np.searchsorted(self._cumulative[:-1], self._rng.random())]
 
     def _factor(self, most: float, size: int = 1) -> np.ndarray:
-        return most ** self._rng.uniform(-1, 1, size)
+        return most ** (self._variety * self._rng.uniform(-1, 1, size))
 
     def _crop(self) -> Labelled:
         rng = self._rng
@@ -71,7 +76,7 @@ class Examples:
         whole = np.sort(ends, axis=1).reshape(-1, 4)
         corners = whole.clip(0, CROP_PX)
         corners = corners[area(corners) > LEAST_VISIBLE_SHARE / 2 * area(whole)]
-        for _ in range(rng.integers(MOST_PASTED + 1)):
+        for _ in range(rng.binomial(MOST_PASTED, self._variety / 2)):
             corners = self._paste(stack, corners)
         return Labelled(self._relit(stack), corners)
 
@@ -136,5 +141,7 @@ def targets(example: Labelled) -> Float[np.ndarray, "6 row column"]:
     left, top, right, bottom = corners.T[:, owner]
     wanted[1:5] = columns - left, rows[:, None] - top, right - columns, bottom - rows[:, None]
     is_inside = (wanted[1:5] > 0).all(axis=0)
-    wanted[5] = is_inside * wanted[0] / (across.sum(axis=1) * down.sum(axis=1))[owner]
+    # A box counts by its side: near vehicles matter most, and are the fewest.
+    weight = np.sqrt(area(corners)) / (across.sum(axis=1) * down.sum(axis=1))
+    wanted[5] = is_inside * wanted[0] * weight[owner]
     return wanted

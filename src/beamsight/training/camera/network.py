@@ -14,10 +14,10 @@ from beamsight.support.progress import with_progress
 from beamsight.training.camera.examples import Examples, Labelled
 
 BATCH = 8
-MUON_RATE, ADAM_RATE = 0.02, 0.01
+MUON_RATE, ADAM_RATE = 0.04, 0.01
 WEIGHT_DECAY = 0.02
 WARM_UP_SHARE, COOL_DOWN_SHARE = 0.03, 0.6
-BOX_LOSS_WEIGHT = 3.0
+BOX_LOSS_WEIGHT = 1.0
 FIRST_LOGIT, FIRST_LOG_REACH = -4.0, 1.0
 LEAST_BOX_WEIGHT = 1e-3
 
@@ -76,14 +76,10 @@ class CentreNetwork(nn.Module):
 def loss(
     cells: Float[Tensor, "batch 5 row column"], wanted: Float[Tensor, "batch 6 row column"]
 ) -> Tensor:
-    """CenterNet's focal loss on the heat, and -log IoU (Yu et al. 2016) on the boxes."""
+    """Quality focal loss (Li et al. 2020) on the heat; -log IoU (Yu et al. 2016) on the boxes."""
     logit, heat = cells[:, 0], wanted[:, 0]
-    is_centre, chance = heat == 1, logit.sigmoid()
-    focal = torch.where(
-        is_centre,
-        (1 - chance) ** 2 * functional.softplus(-logit),
-        (1 - heat) ** 4 * chance**2 * functional.softplus(logit),
-    )
+    entropy = functional.binary_cross_entropy_with_logits(logit, heat, reduction="none")
+    focal = (logit.sigmoid() - heat) ** 2 * entropy
     counts = wanted[:, 5] > LEAST_BOX_WEIGHT
     found, true = cells.movedim(1, -1)[counts][:, 1:].exp(), wanted.movedim(1, -1)[counts]
     shared, own, its = (
@@ -91,7 +87,7 @@ def loss(
         for reach in (found.minimum(true[:, 1:5]), found, true[:, 1:5])
     )
     boxes = -true[:, 5] @ (shared / (own + its - shared)).log()
-    return (focal.sum() + BOX_LOSS_WEIGHT * boxes) / is_centre.sum().clamp(min=BATCH)
+    return (focal.sum() + BOX_LOSS_WEIGHT * boxes) / (heat == 1).sum().clamp(min=BATCH)
 
 
 def taught_graph(frames: Sequence[Labelled], steps: int, seed: int) -> UInt8[np.ndarray, " byte"]:
@@ -99,7 +95,7 @@ def taught_graph(frames: Sequence[Labelled], steps: int, seed: int) -> UInt8[np.
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = CentreNetwork()
-    _train(network, Examples(frames, np.random.default_rng(seed)), steps)
+    _train(network, Examples(frames, steps * BATCH, np.random.default_rng(seed)), steps)
     return _exported(network.eval(), torch.from_numpy(frames[0].stack[None]))
 
 
