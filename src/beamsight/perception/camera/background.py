@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
+from pydantic import model_validator
 
 from beamsight.support.stored import Stored
 
@@ -15,11 +16,13 @@ FEWEST_PICTURES_A_LIGHT = 5
 """The median of fewer would keep their traffic."""
 NEW_LIGHT_DIFFERENCE, NEW_LIGHT_SHARE = 0.12, 0.25
 """Two pictures are in different lights if that share of their tones differs by so much."""
-LEAST_NOISE = 0.1
-OUTLIER_TONE = 0.1
+LEAST_NOISE, MOST_NOISE_OVER_MEDIAN = 0.1, 2
+"""Without the upper limit, a busy lane would take its traffic for noise."""
+OUTLIER_TONE, NUM_REFITS = 0.1, 3
 PLAIN_GRADIENT = 0.002
 """A background with less fine detail, such as a mask's, has nothing to be recognised by."""
-FAMILIAR_LIKENESS = 0.2
+FAMILIAR_LIKENESS = 0.15
+"""Another scene has about 0, and the same one in a light that training never saw about 0.3."""
 NUM_SAMPLES = 2000
 """Of a picture's values, from which its light is told."""
 _TONE = np.log(np.arange(256) + 16, dtype=np.float32)
@@ -41,7 +44,7 @@ class Foreground:
 
 
 class Background(Stored):
-    """Background subtraction with a linear model of the light (Oliver et al. 2000, section 3).
+    """Background subtraction with a linear model of the light (after Oliver et al. 2000).
 
     log picture = sum_k a_k lights_k + b + foreground, where a and b are fitted to each picture.
     It never adapts, so a vehicle that stops does not fade into it.
@@ -52,6 +55,12 @@ class Background(Stored):
     noise: np.ndarray
     """(height, width): the usual difference, which is larger in leaves and at sharp edges."""
 
+    @model_validator(mode="after")
+    def _shapes_agree(self) -> Self:
+        if self.lights.dtype != np.uint8 or self.lights.shape[1:] != (*self.noise.shape, 3):
+            raise ValueError("lights must be RGB bytes of the size of noise")
+        return self
+
     @classmethod
     def fit(cls, pictures: Sequence[Picture]) -> Self:
         """From pictures of one size, which is then the size that `foreground` takes."""
@@ -59,7 +68,8 @@ class Background(Stored):
         lights = np.array([np.median(stack[rows], axis=0) for rows in _by_light(stack)], np.uint8)
         flat = cls(lights=lights, noise=np.ones(stack.shape[1:3], np.float32))
         differences = [flat._difference(picture)[0] for picture in pictures]
-        return cls(lights=lights, noise=np.maximum(np.median(differences, axis=0), LEAST_NOISE))
+        noise = np.maximum(np.median(differences, axis=0), LEAST_NOISE)
+        return cls(lights=lights, noise=noise.clip(max=MOST_NOISE_OVER_MEDIAN * np.median(noise)))
 
     @cached_property
     def is_plain(self) -> bool:
@@ -80,7 +90,7 @@ class Background(Stored):
         samples = tones.ravel()[_samples(tones.size)] - sampled[:, 0]
         fitted = sampled[:, 1:] @ (solver @ samples)
         # Vehicles must not bend the light, so large residuals are cut off and the fit repeated.
-        for _ in range(3):
+        for _ in range(NUM_REFITS):
             amounts = solver @ (fitted + (samples - fitted).clip(-OUTLIER_TONE, OUTLIER_TONE))
             fitted = sampled[:, 1:] @ amounts
         expected = (np.append(np.float32(1), amounts) @ basis).reshape(tones.shape)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -10,7 +9,7 @@ from jaxtyping import Float, UInt8
 from beamsight.perception.camera.background import Background, Foreground, Picture
 from beamsight.perception.camera.overlap import boxes_of, without_duplicates
 from beamsight.sensors.raw import shrunk
-from beamsight.support.errors import BeamsightError, one_line
+from beamsight.support.onnx_session import onnx_session
 from beamsight.support.stored import Stored
 
 MOST_PIXELS = 480 * 272
@@ -18,14 +17,15 @@ MOST_PIXELS = 480 * 272
 SIDE_STEP_PX = 16
 CELL_PX = 4
 """The network answers once for each square of this side."""
+INPUT_NAME = "stack"
 BLACK_LEVEL = 6
 MOST_BOXES = 100
 LEAST_CONFIDENCE = 0.4
 VOTE_POWER = 2
 _NEIGHBOURS = np.mgrid[-1:2, -1:2].reshape(2, -1)
 DUPLICATE_IOU = 0.45
-FOREGROUND_CONTRAST = 3.5
-FEWEST_REGION_PX = 6
+FOREGROUND_CONTRAST, RIM_SHARE = 4.5, 0.6
+HALF_SURE_AREA_PX = 10
 _BYTES_PER_ROOT_CONTRAST = 48
 
 Stack = UInt8[np.ndarray, "height width 4"]
@@ -56,44 +56,37 @@ class BoxFinder(Stored):
         if is_blank(picture):
             return None
         small, foreground = self.compared(picture)
-        if self.graph is None:
+        if self._network is None:
             corners, confidence = _regions(foreground.contrast)
         else:
-            [cells] = self._session.run(None, {"stack": stacked(small, foreground)[None]})
-            corners, confidence = decoded(cells[0])
+            corners, confidence = decoded(self._network(stacked(small, foreground)))
         return FoundBoxes(
             boxes=boxes_of(corners[:MOST_BOXES]).astype(np.float32),
             confidence=confidence[:MOST_BOXES].astype(np.float32),
             is_unfamiliar=foreground.is_unfamiliar,
         )
 
-    def compared(self, picture: Picture) -> tuple[Picture, Foreground]:
+    def compared(self, picture: Picture) -> tuple[UInt8[np.ndarray, "_ _ 3"], Foreground]:
         """The picture at the network's size, and how it differs from the background."""
         height_px, width_px = self.background.noise.shape
         small = shrunk(picture, 2 * width_px, 2 * height_px)
         return small, self.background.foreground(shrunk(small, width_px, height_px))
 
     @cached_property
-    def _session(self) -> Any:
-        import onnxruntime
-
-        assert self.graph is not None
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        try:
-            return onnxruntime.InferenceSession(
-                self.graph.tobytes(), options, providers=["CPUExecutionProvider"]
-            )
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise BeamsightError(f"the camera's network: {one_line(error)}") from error
-
-    def __getstate__(self) -> dict[Any, Any]:
-        """Without the session, which cannot be sent to another process."""
-        return super().__getstate__() | {"__dict__": {k: getattr(self, k) for k in _FIELDS}}
+    def _network(self) -> _Network | None:
+        return None if self.graph is None else _Network(self.graph.tobytes())
 
 
-_FIELDS = tuple(BoxFinder.model_fields)
+class _Network:
+    def __init__(self, graph: bytes) -> None:
+        self._graph, self._session = graph, onnx_session(graph, "the camera's network")
+
+    def __call__(self, stack: Stack) -> Float[np.ndarray, "5 row column"]:
+        return self._session.run(None, {INPUT_NAME: stack[None]})[0][0]
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        """A session can be neither copied nor pickled, so a copy opens its own."""
+        return _Network, (self._graph,)
 
 
 def is_blank(picture: Picture) -> bool:
@@ -147,14 +140,20 @@ def decoded(cells: Float[np.ndarray, "5 row column"]) -> Scored:
 
 
 def _regions(contrast: Float[np.ndarray, "height width"]) -> Scored:
-    """The connected regions that stand out. Vehicles that touch in the picture are one."""
+    """The connected regions that stand out, the largest first. Vehicles that touch are one."""
     import cv2
+    from scipy.ndimage import find_objects
 
     mask = (contrast > FOREGROUND_CONTRAST).view(np.uint8)
     mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-    stats = cv2.connectedComponentsWithStats(mask)[2][1:]
-    stats = stats[np.argsort(-stats[:, cv2.CC_STAT_AREA], kind="stable")]
-    stats = stats[stats[:, cv2.CC_STAT_AREA] >= FEWEST_REGION_PX]
-    corners_px = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
-    area_px = stats[:, cv2.CC_STAT_AREA]
-    return corners_px / (2 * contrast.shape[::-1]), area_px / (area_px + FEWEST_REGION_PX)
+    labels = cv2.connectedComponents(mask)[1]
+    pixels = np.flatnonzero(labels)
+    region, strength = labels.flat[pixels] - 1, contrast.flat[pixels]
+    area_px = np.bincount(region)
+    # Blur widens a region the more, the more it stands out, so its faint rim is cut off.
+    mean = np.bincount(region, strength) / area_px
+    labels.flat[pixels[strength < RIM_SHARE * mean[region]]] = 0
+    corners_px = np.array([(x.start, y.start, x.stop, y.stop) for y, x in find_objects(labels)])
+    order = np.argsort(-area_px, kind="stable")
+    corners = corners_px.reshape(-1, 4)[order] / (2 * contrast.shape[::-1])
+    return corners, area_px[order] / (area_px[order] + HALF_SURE_AREA_PX)

@@ -1,1 +1,1 @@
-"""Fitting the camera's detector to a site. Only `network` needs torch."""
+"""Fitting the camera's detector to a site. `fit` is the way in, and imports without torch."""

@@ -10,21 +10,27 @@ import numpy as np
 from beamsight.perception.camera.background import Background, Picture
 from beamsight.perception.camera.finder import BoxFinder, input_size_px, is_blank, stacked
 from beamsight.perception.camera.overlap import area, corners_of
-from beamsight.perception.camera.settings import AUTO, DEFAULT_TEACHER, NO_TEACHER, CameraSettings
+from beamsight.perception.camera.settings import (
+    AUTO,
+    BACKGROUND,
+    DEFAULT_TEACHER,
+    NO_TEACHER,
+    CameraSettings,
+)
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.recording import Recording
 from beamsight.sensors.raw import shrunk
 from beamsight.support.errors import BeamsightError
 from beamsight.support.progress import with_progress
 from beamsight.training.camera.examples import Labelled
-from beamsight.training.camera.teachers import INSTALL, Boxes, load_teacher
+from beamsight.training.camera.teachers import INSTALL, Boxes, has_extra, load_teacher
 
 BACKGROUND_FRAMES = 120
 GIVEN_FRAMES = 300
 """The most that are learnt from where the recording has the boxes, which cost nothing."""
 FEWEST_BOXES = 10
-STEPS_A_FRAME, MOST_STEPS = 80, 2400
-STEPS_A_SIMULATED_FRAME, MOST_SIMULATED_STEPS = 2, 450
+STEPS_A_FRAME, STEP_LIMITS = 80, (800, 2400)
+STEPS_A_SIMULATED_FRAME, SIMULATED_STEP_LIMITS = 2, (300, 600)
 """Simulated vehicles look alike, and are learnt sooner."""
 _FALLBACK = "The camera uses background subtraction, which merges and misses vehicles"
 
@@ -40,7 +46,7 @@ class Pictures(Protocol):
 class FittedFinder:
     finder: BoxFinder
     note: str | None = None
-    """One line for the user who did not get the better detector: why, and how to get it."""
+    """One line for the user: that the boxes taught, or why there is no network and what helps."""
 
 
 def fit_box_finder(pictures: Pictures, settings: CameraSettings, seed: int) -> FittedFinder:
@@ -55,19 +61,22 @@ def fit_to_recording(training: Recording, settings: CameraSettings, seed: int) -
     if training.camera is None:
         raise BeamsightError(f"{training.name}: there is no camera")
     rows = np.unique(training.instant, return_index=True)[1]
-    rows = rows[[key is not None for key in training.camera.keys[rows]]]
+    rows = rows[np.array([key is not None for key in training.camera.keys[rows]], bool)]
     pictures = _Column(training.camera[rows])
     plain = _without_network(pictures, training.name)
-    if settings.teacher != AUTO or plain.background.is_plain:
+    if settings.teacher not in (AUTO, NO_TEACHER) or plain.background.is_plain:
         return _with_teacher(plain, pictures, settings, seed)
-    if training.boxes is not None and "boxes" not in training.target_given and find_spec("torch"):
+    if training.boxes is not None and "boxes" not in training.target_given:
+        if not find_spec("torch"):
+            return FittedFinder(plain, f"{_FALLBACK}. For a better detector: pip install torch")
         boxes = training.boxes[rows]
         frames = _labelled(plain, pictures, GIVEN_FRAMES, lambda index, _: boxes.get(index))
         if _has_enough(frames):
             steps = settings.steps or _usual_steps(frames, training.is_simulated)
-            return FittedFinder(_taught(plain, frames, steps, seed))
+            note = "The camera's detector learnt from the recording's boxes."
+            return FittedFinder(_taught(plain, frames, steps, seed), note)
     if training.is_simulated:
-        return FittedFinder(plain)
+        return FittedFinder(plain, f"{_FALLBACK}. Simulate `boxes` too, for it to learn from.")
     return _with_teacher(plain, pictures, settings, seed)
 
 
@@ -109,15 +118,15 @@ def _with_teacher(
 ) -> FittedFinder:
     is_auto = settings.teacher == AUTO
     # A plain background means masks, which subtraction reads exactly and a teacher not at all.
-    if settings.teacher == NO_TEACHER or (is_auto and plain.background.is_plain):
+    if settings.teacher in (NO_TEACHER, BACKGROUND) or (is_auto and plain.background.is_plain):
         return FittedFinder(plain)
-    if is_auto and not (find_spec("torch") and find_spec("transformers")):
+    if is_auto and not has_extra():
         return FittedFinder(plain, f"{_FALLBACK}. For a better detector: {INSTALL}")
     name = DEFAULT_TEACHER if is_auto else settings.teacher
     if not find_spec("torch"):
         raise BeamsightError(f"learning from the camera's teacher {name} needs torch: {INSTALL}")
     try:
-        teacher = load_teacher(name)
+        teacher = load_teacher(name, settings.teacher_confidence)
         # Neighbouring frames are nearly the same, so at most every second one is worth the time.
         most = min(settings.teacher_frames, -(-len(pictures) // 2))
         frames = _labelled(plain, pictures, most, lambda _, picture: teacher(picture))
@@ -129,7 +138,7 @@ def _with_teacher(
     except BeamsightError as error:
         if not is_auto:
             raise
-        return FittedFinder(plain, f"{_FALLBACK}, since {error}. camera.teacher names another.")
+        return FittedFinder(plain, f"{_FALLBACK}, since {error}. Name another teacher.")
     return FittedFinder(_taught(plain, frames, settings.steps or _usual_steps(frames), seed))
 
 
@@ -152,8 +161,8 @@ def _has_enough(frames: list[Labelled]) -> bool:
 
 def _usual_steps(frames: list[Labelled], is_simulated: bool = False) -> int:
     if is_simulated:
-        return min(STEPS_A_SIMULATED_FRAME * len(frames), MOST_SIMULATED_STEPS)
-    return min(STEPS_A_FRAME * len(frames), MOST_STEPS)
+        return int(np.clip(STEPS_A_SIMULATED_FRAME * len(frames), *SIMULATED_STEP_LIMITS))
+    return int(np.clip(STEPS_A_FRAME * len(frames), *STEP_LIMITS))
 
 
 def _taught(plain: BoxFinder, frames: list[Labelled], steps: int, seed: int) -> BoxFinder:

@@ -9,6 +9,7 @@ from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 from torch.nn import functional
 
+from beamsight.perception.camera.finder import INPUT_NAME
 from beamsight.support.logs import quiet
 from beamsight.support.progress import with_progress
 from beamsight.training.camera.examples import Examples, Labelled
@@ -100,16 +101,18 @@ def taught_graph(frames: Sequence[Labelled], steps: int, seed: int) -> UInt8[np.
 
 
 def _train(network: CentreNetwork, examples: Examples, steps: int) -> None:
+    # Muon orthogonalises each matrix's update, which suits a training of few steps.
     matrices = [each for each in network.parameters() if each.ndim == 2]
     others = [each for each in network.parameters() if each.ndim != 2]
     optimisers = [
         torch.optim.Muon(matrices, MUON_RATE, WEIGHT_DECAY, momentum=0.9),
         torch.optim.Adam(others, ADAM_RATE, fused=True),
     ]
+    in_bfloat16 = has_bfloat16()
     for step in with_progress(range(steps), "Teaching the camera's detector", steps):
         share = min((step + 1) / steps / WARM_UP_SHARE, 1, (1 - step / steps) / COOL_DOWN_SHARE)
         stacks, wanted = map(torch.from_numpy, examples.batch(BATCH))
-        with torch.autocast("cpu", enabled=has_bfloat16()):
+        with torch.autocast("cpu", enabled=in_bfloat16):
             cells = network(stacks)
         network.zero_grad()
         loss(cells, wanted).backward()
@@ -121,5 +124,6 @@ def _train(network: CentreNetwork, examples: Examples, steps: int) -> None:
 def _exported(network: CentreNetwork, example: Tensor) -> UInt8[np.ndarray, " byte"]:
     file = io.BytesIO()
     with quiet("torch.onnx"):
-        torch.onnx.export(network, (example,), file, input_names=["stack"], dynamo=False)
+        # Tracing takes a tenth of a second, and the newer exporter several.
+        torch.onnx.export(network, (example,), file, input_names=[INPUT_NAME], dynamo=False)
     return np.frombuffer(file.getvalue(), np.uint8)

@@ -17,7 +17,6 @@ from beamsight.support.logs import quiet
 INSTALL = "pip install 'beamsight[teacher]'"
 ROAD_USERS = {"person", "pedestrian", "bicycle", "cyclist", "motorcycle", "motorbike"}
 ROAD_USERS |= {"car", "van", "bus", "truck", "vehicle"}
-LEAST_CONFIDENCE = 0.7
 DUPLICATE_IOU = 0.6
 """A van is often reported twice, as a car and as a truck."""
 MOST_ENLARGEMENT = 2
@@ -29,13 +28,17 @@ Teacher = Callable[[Picture], Boxes]
 """From an RGB picture to centre x, centre y, width and height, as shares of it."""
 
 
-def load_teacher(name: str) -> Teacher:
+def has_extra() -> bool:
+    return all(find_spec(name) for name in ("torch", "torchvision", "timm", "transformers"))
+
+
+def load_teacher(name: str, least_confidence: float) -> Teacher:
     """A user's `package.module:function`, or a Transformers model by its folder or Hub name."""
     if _FUNCTION.fullmatch(name):
         return _own_function(name)
-    if not find_spec("transformers"):
-        raise BeamsightError(f"the camera's teacher {name} needs Transformers: {INSTALL}")
-    return PretrainedDetector(name)
+    if not has_extra():
+        raise BeamsightError(f"the camera's teacher {name} needs an extra: {INSTALL}")
+    return PretrainedDetector(name, least_confidence)
 
 
 def _own_function(name: str) -> Teacher:
@@ -62,7 +65,7 @@ def _own_function(name: str) -> Teacher:
 class PretrainedDetector:
     """Any object detector of Transformers whose classes name road users, as COCO's do."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, least_confidence: float) -> None:
         import transformers
 
         from beamsight.training.camera.network import has_bfloat16
@@ -80,6 +83,7 @@ class PretrainedDetector:
         except Exception as error:  # The Hub's, the network's and the files' errors share no base.
             cause = one_line(error).split(". ")[0]
             raise BeamsightError(f"the camera's teacher {name} cannot be had: {cause}") from error
+        self._least_confidence = least_confidence
         classes = self._model.config.id2label
         self._road_users = [key for key, label in classes.items() if label.lower() in ROAD_USERS]
         if not self._road_users:
@@ -99,7 +103,7 @@ class PretrainedDetector:
         )
         with torch.inference_mode():
             outputs = self._model(**inputs)
-        [found] = self._processor.post_process_object_detection(outputs, threshold=LEAST_CONFIDENCE)
+        [found] = self._processor.post_process_object_detection(outputs, self._least_confidence)
         corners, confidence = found["boxes"].numpy().clip(0, 1), found["scores"].numpy()
         wanted = np.isin(found["labels"].numpy(), self._road_users) & (area(corners) > 0)
         corners, confidence = corners[wanted], confidence[wanted]
