@@ -307,10 +307,10 @@ def test_real_masks_give_their_outlines(real_data):
         names = sorted(n for n in archive.namelist() if "/masks/" in n and n.endswith(".jpg"))[::40]
         masks = [decode_image(archive.read(name)) for name in names]
     finder = fit_box_finder(masks, CameraSettings(), 0).finder
-    scores = []
+    errors = []
     for mask in masks:
         x, y, width, height = cv2.boundingRect((mask[..., 0] > 127).view(np.uint8))
         outline = np.array([[x, y, x + width, y + height]]) / (2 * mask.shape[1::-1])
-        scores.append(iou(outline, corners_of(finder.find(mask).boxes[:1])).item())
-    assert np.median(scores) > 0.95
-    assert np.mean(np.array(scores) > 0.5) > 0.95
+        errors.append(np.abs(outline - corners_of(finder.find(mask).boxes[:1]))[0])
+    # Subtraction works on 240 by 136 pixels, and each edge should be right to one of them.
+    assert (np.quantile(errors, 0.9, axis=0) * (240, 136, 240, 136) <= 1).all()

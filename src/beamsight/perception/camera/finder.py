@@ -145,15 +145,16 @@ def _regions(contrast: Float[np.ndarray, "height width"]) -> Scored:
     from scipy.ndimage import find_objects
 
     mask = (contrast > FOREGROUND_CONTRAST).view(np.uint8)
-    mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-    labels = cv2.connectedComponents(mask)[1]
+    opened = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    labels = np.asarray(cv2.connectedComponents(opened)[1], np.int32)
     pixels = np.flatnonzero(labels)
     region, strength = labels.flat[pixels] - 1, contrast.flat[pixels]
     area_px = np.bincount(region)
     # Blur widens a region the more, the more it stands out, so its faint rim is cut off.
     mean = np.bincount(region, strength) / area_px
     labels.flat[pixels[strength < RIM_SHARE * mean[region]]] = 0
-    corners_px = np.array([(x.start, y.start, x.stop, y.stop) for y, x in find_objects(labels)])
+    extents = filter(None, find_objects(labels))
+    corners_px = np.array([(x.start, y.start, x.stop, y.stop) for y, x in extents])
     order = np.argsort(-area_px, kind="stable")
     corners = corners_px.reshape(-1, 4)[order] / (2 * contrast.shape[::-1])
     return corners, area_px[order] / (area_px[order] + HALF_SURE_AREA_PX)

@@ -61,7 +61,7 @@ class Examples:
             frame, box = self._object()
             centre_px = (box[:2] + box[2:]) / 2 + rng.uniform(-0.4, 0.4, 2) * CROP_PX
         else:
-            frame = self._frames[rng.integers(len(self._frames))]
+            frame = self._frames[int(rng.integers(len(self._frames)))]
             centre_px = rng.random(2) * frame.stack.shape[1::-1]
         scale = self._factor(ZOOM) * self._factor(STRETCH, 2)
         size_px = np.array(frame.stack.shape[1::-1])

@@ -1,7 +1,8 @@
 """A tiny centre-point detector (CenterNet, Zhou et al. 2019), its training and its export."""
 
-import io
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -122,8 +123,8 @@ def _train(network: CentreNetwork, examples: Examples, steps: int) -> None:
 
 
 def _exported(network: CentreNetwork, example: Tensor) -> UInt8[np.ndarray, " byte"]:
-    file = io.BytesIO()
-    with quiet("torch.onnx"):
+    with TemporaryDirectory() as folder, quiet("torch.onnx"):
+        file = Path(folder) / "graph.onnx"
         # Tracing takes a tenth of a second, and the newer exporter several.
         torch.onnx.export(network, (example,), file, input_names=[INPUT_NAME], dynamo=False)
-    return np.frombuffer(file.getvalue(), np.uint8)
+        return np.fromfile(file, np.uint8)
