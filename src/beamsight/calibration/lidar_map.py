@@ -57,7 +57,8 @@ def _smooth_parts(sightings: Float[np.ndarray, "sighting 4"]) -> Float[np.ndarra
     drives = (speed_mps > LEAST_SPEED_MPS) & (misfit_m < MOST_MISFIT_M)
     drives &= np.ptp(frame, axis=1) < MOST_WINDOW_FRAMES
     middle_m = path_m[drives].mean(axis=-1)
-    if not drives.any() or np.hypot(*np.ptp(middle_m, axis=0)) < LEAST_JOURNEY_M:
+    journey_m = np.sum(speed_mps * np.ptp(time_s, axis=(1, 2)) * drives) / WINDOW
+    if journey_m < LEAST_JOURNEY_M:
         return np.zeros((0, 4))
     return np.column_stack([middle_m, velocity_mps[drives] / speed_mps[drives, None]])
 

@@ -27,6 +27,8 @@ class Detections:
     """Where the sensor stands."""
     is_unfamiliar: bool = False
     """Whether the sensor does not see the background that it was calibrated on."""
+    confidence: Float[np.ndarray, " object"] | None = None
+    """From 0 to 1: how much it looks like a road user, rather than a glimpse of anything."""
     heading_rad: Float[np.ndarray, " object"] | None = None
     """Of the length, from east towards north, give or take half a turn. NaN where unknown."""
     heading_error_rad: Float[np.ndarray, " object"] | None = None

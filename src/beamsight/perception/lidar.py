@@ -23,6 +23,8 @@ from beamsight.sensors.raw import valid_points
 MOST_CLUSTERS = 256
 LEAST_POINTS, MOST_CLEARANCE_M = 3, 1.8
 """A road user has this many points, reaches down this far, and is on the road: any two will do."""
+DOUBTFUL_POINTS = 4
+"""A cluster of this many has a confidence of one half."""
 LONGEST_M = 26.0
 FAMILIAR_SHARE = 1 / 3
 """Of the usual share of background points, below which the sensor has probably been moved."""
@@ -61,6 +63,7 @@ class LidarDetector(Detector):
             size_error_m=boxes["size_error_m"].copy(),
             heading_rad=boxes["heading_rad"].copy(),
             heading_error_rad=boxes["heading_error_rad"].copy(),
+            confidence=boxes["points"] / (boxes["points"] + DOUBTFUL_POINTS),
             radial_speed_mps=np.full(len(boxes), np.nan),
             sensor_m=self.position_m[:2].copy(),
             is_unfamiliar=bool(still_share < FAMILIAR_SHARE * self.usual_still_share),

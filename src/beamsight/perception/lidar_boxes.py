@@ -17,7 +17,11 @@ USUAL_SIZE_M = ((0.5, 0.5, 1.7), CAR_SIZE_M, (4.9, 2.0, 2.2), (9.0, 2.5, 3.4))
 SIZE_SPREAD_M = ((0.5, 0.2, 0.2), (0.3, 0.1, 0.3), (0.6, 0.1, 0.3), (2.5, 0.15, 0.4))
 LARGEST_FOOTPRINT_M = ((1.0, 1.0), (5.4, 2.4), (6.8, 2.6), (14.0, 2.9))
 LEAST_TOP_M = (0.0, 0.0, 1.9, 2.7)
-SMALL_DIAGONAL_M, SMALL_UPRIGHT_M = 1.1, 0.9
+WALKER_M, CYCLE_M, HEAD_M = 1.1, 2.3, 0.7
+"""The largest diagonal of a pedestrian, of a cycle, and of the top of its rider."""
+UPRIGHT_M, RIDER_TOP_M, HEAD_DEPTH_M = 0.9, 1.4, 0.4
+RIDER_POINTS = 20
+SMALL_SIZE_ERROR_M = 0.8
 
 AXES = 30
 """Directions that are tried in a quarter turn, each as that of the length and of the width."""
@@ -43,6 +47,7 @@ BOX = np.dtype(
         ("size_m", float, 3),
         ("size_error_m", float, 3),
         ("kind", int),
+        ("points", int),
     ],
     align=True,
 )
@@ -69,16 +74,27 @@ def extent(
 
 
 @njit(cache=True)
+def _diagonal(points_m: Float[np.ndarray, "point 3"], above_m: float) -> float:
+    """Of the rectangle round the points above some height."""
+    west_m = south_m = np.inf
+    east_m = north_m = -np.inf
+    for i in range(len(points_m)):
+        if points_m[i, 2] > above_m:
+            west_m, east_m = min(west_m, points_m[i, 0]), max(east_m, points_m[i, 0])
+            south_m, north_m = min(south_m, points_m[i, 1]), max(north_m, points_m[i, 1])
+    return np.hypot(east_m - west_m, north_m - south_m)
+
+
+@njit(cache=True)
 def _classify(points_m: Float[np.ndarray, "point 3"], is_on_road: bool) -> int:
     bottom_m, top_m = extent(points_m, 0.0, 0.0, 1.0)
-    (west_m, east_m), (south_m, north_m) = (
-        extent(points_m, 1.0, 0.0, 0.0),
-        extent(points_m, 0.0, 1.0, 0.0),
-    )
-    diagonal_m = np.hypot(east_m - west_m, north_m - south_m)
+    diagonal_m = _diagonal(points_m, 0.0)
+    is_upright = top_m - bottom_m > UPRIGHT_M and top_m < USUAL_SIZE_M[VAN][2]
     # On the road, a few points are more likely a glimpse of a vehicle than a whole pedestrian.
-    is_upright = top_m - bottom_m > SMALL_UPRIGHT_M and top_m < USUAL_SIZE_M[VAN][2]
-    if diagonal_m < SMALL_DIAGONAL_M and (is_upright or not is_on_road):
+    if diagonal_m < WALKER_M and (is_upright or not is_on_road):
+        return SMALL
+    has_head = top_m > RIDER_TOP_M and _diagonal(points_m, top_m - HEAD_DEPTH_M) < HEAD_M
+    if diagonal_m < CYCLE_M and is_upright and has_head and len(points_m) >= RIDER_POINTS:
         return SMALL
     for kind in (CAR, VAN):
         length_m, width_m = LARGEST_FOOTPRINT_M[kind]
@@ -136,7 +152,7 @@ def _complete(view: np.void, kind: int, side: int) -> tuple[float, float, float,
     middle_m = (view["high_m"] + view["low_m"]) / 2
     slack_m = max(usual_m - seen_m, 0.0)
     size_error_m = (
-        min(EDGE_ERROR_M + slack_m / 2, spread_m) if slack_m else EDGE_ERROR_M + spread_m / 4
+        min(EDGE_ERROR_M + slack_m / 2, spread_m) if slack_m else EDGE_ERROR_M + spread_m / 2
     )
     variance_m2 = EDGE_ERROR_M**2 + size_error_m**2 / 4
     variance_m2 += slack_m**2 * (1 - firmness) * (firmness / 4 + 1 / 12)
@@ -179,18 +195,19 @@ def fit_box(
     `flow` is the mean of (cos 2h, sin 2h) over the headings h of the traffic at this place.
     """
     box["kind"] = kind = _classify(points_m, is_on_road)
+    box["points"] = len(points_m)
     _measure_height(points_m, box)
     kept = min(len(points_m), MOST_POINTS)
     some_m = np.empty((kept, 3))
     for i in range(kept):
         for j in range(3):
             some_m[i, j] = points_m[i * len(points_m) // kept, j]
-    agreement = np.hypot(flow[0], flow[1])
+    agreement = 0.0 if kind == SMALL else np.hypot(flow[0], flow[1])
     first_rad = np.arctan2(flow[1], flow[0]) / 2
     views, least_cost = np.empty(2, _VIEW), np.inf
     total = east_m = north_m = xx_m2 = xy_m2 = yy_m2 = 0.0
     doubled = 0j
-    for step in range(1 if kind == SMALL else AXES):
+    for step in range(AXES):
         turn_rad = step * np.pi / 2 / AXES
         cos, sin = np.cos(first_rad + turn_rad), np.sin(first_rad + turn_rad)
         misfit = _look(some_m, cos, sin, kind, views)
@@ -218,6 +235,9 @@ def fit_box(
     # The circular standard deviation. Pedestrians walk in any direction.
     spread_rad = np.sqrt(max(-np.log(abs(doubled) / total + 1e-9) / 2, 0.0))
     box["heading_error_rad"] = np.inf if kind == SMALL else spread_rad
+    if kind == SMALL:  # It may yet be a glimpse of a vehicle, and must not shrink that one's track.
+        for side in range(3):
+            box["size_error_m"][side] = max(box["size_error_m"][side], SMALL_SIZE_ERROR_M)
     east_m, north_m = east_m / total, north_m / total
     box["centre_m"][0], box["centre_m"][1] = east_m, north_m
     covariance_m2 = box["covariance_m2"]

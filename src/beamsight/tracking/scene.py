@@ -70,6 +70,7 @@ class SceneTracker:
         records["heading_error_rad"] = (
             np.inf if found.heading_error_rad is None else found.heading_error_rad
         )
+        records["confidence"] = 1.0 if found.confidence is None else found.confidence
         records["radial_speed_mps"] = found.radial_speed_mps
         covariance_m2 = np.multiply(found.covariance_m2, inflation, dtype=float, order="C")
         _complete(records, covariance_m2, *map(float, found.sensor_m), index, age_s)
@@ -95,9 +96,9 @@ def _complete(
     age_s: float,
 ) -> None:
     for i, found in enumerate(records):
-        set_error(found, covariance_m2[i, 0, 0], covariance_m2[i, 0, 1], covariance_m2[i, 1, 1])
         east_m = found["position_m"][0] - sensor_east_m
         north_m = found["position_m"][1] - sensor_north_m
         found["range_m"] = range_m = max(np.hypot(east_m, north_m), 1e-3)
         found["sight"][0], found["sight"][1] = east_m / range_m, north_m / range_m
         found["sensor"], found["age_s"] = sensor, age_s
+        set_error(found, covariance_m2[i, 0, 0], covariance_m2[i, 0, 1], covariance_m2[i, 1, 1])

@@ -20,18 +20,25 @@ from beamsight.tracking import kalman
 
 SENSORS = ("lidar", "boxes", "camera", "radar")
 """In the order in which they are taken in: the most exact first."""
-SLOW_SHARE = (0.4, 0.8, 0.8, 0.5)
+SLOW_SHARE = (0.5, 0.6, 0.6, 0.5)
 """Of the variance of each sensor's detections."""
-SLOW_MEMORY_S = (1.0, 3.0, 3.0, 2.0)
+SLOW_MEMORY_S = (1.5, 2.0, 2.0, 2.0)
+REGISTRATION_RAD = (0.0, 0.006, 0.006, 0.006)
+"""By sensor: the error of its calibration against the LiDAR's, which no detector knows of."""
 ACCELERATION_M2PS3 = 1.0
 """Power spectral density of the white acceleration, along each axis."""
+SIDEWAYS_SHARE = 0.3
+SURPRISE_GAIN, CALM, MANOEUVRE_GAIN = 0.3, 0.7, 20.0
 FIRST_SPEED_MPS = 9.0
 """Standard deviation of a new track's velocity, along each axis."""
 RADIAL_SPEED_ERROR_MPS = 0.6
 SLIP_MPS, SLIP_RAD, SLIP_GATE = 0.5, 0.08, 9.0
 """How far a vehicle's velocity departs from a measured heading, beyond that one's own error."""
 MOST_HEADING_ERROR_RAD = 0.4
-GATE = 16.0
+HUBER = 5.0
+TAIL = 6.0
+"""Degrees of freedom of Student's t distribution, which the detections' errors follow."""
+GATE = 25.0
 """Squared Mahalanobis distance, which 99.9% of right detections keep within."""
 
 STATES = 4 + 2 * len(SENSORS)
@@ -44,7 +51,10 @@ TRACK = np.dtype(
         ("size_weight", float, 3),
         ("heading_rad", float),
         ("has_moved", bool),
+        ("surprise", float, 2),  # Running mean of the innovations, in standard deviations.
         ("existence", float),
+        ("miss_ratio", float),  # This frame's likelihood ratio if nothing detects it, else 0.
+        ("confidence", float),
         ("unseen_s", float, len(SENSORS)),
         ("detection_chance", float, len(SENSORS)),
     ],
@@ -54,7 +64,9 @@ DETECTION = np.dtype(
     [
         ("position_m", float, 2),
         ("axes", float, (2, 2)),  # The covariance's eigenvectors, as rows.
-        ("variance_m2", float, 2),  # Its eigenvalues.
+        ("variance_m2", float, 2),  # Along them, of the whole error.
+        ("slow_m", float, 2),
+        ("confidence", float),
         ("size_m", float, 3),
         ("size_error_m", float, 3),
         ("heading_rad", float),
@@ -85,6 +97,23 @@ def motion_model(
 
 
 @njit(cache=True)
+def shape_noise(
+    track: np.void, noise: Float[np.ndarray, "state state"], own: Float[np.ndarray, "state state"]
+) -> None:
+    """Fill in the motion's part of a track's own Q: vehicles brake harder than they swerve."""
+    cos, sin = np.cos(track["heading_rad"]), np.sin(track["heading_rad"])
+    aside = SIDEWAYS_SHARE if track["has_moved"] else 1.0
+    boost = 1 + MANOEUVRE_GAIN * max(
+        track["surprise"][0] ** 2 + track["surprise"][1] ** 2 - CALM, 0.0
+    )
+    skew = (1 - aside) * cos * sin
+    shape = ((cos**2 + aside * sin**2, skew), (skew, sin**2 + aside * cos**2))
+    for i in range(4):
+        for j in range(4):
+            own[i, j] = boost * noise[i - i % 2, j - j % 2] * shape[i % 2][j % 2]
+
+
+@njit(cache=True)
 def set_error(found: np.void, xx_m2: float, xy_m2: float, yy_m2: float) -> None:
     """Store a covariance by its principal axes, along which the errors are independent."""
     angle_rad = np.arctan2(2 * xy_m2, xx_m2 - yy_m2) / 2
@@ -93,8 +122,11 @@ def set_error(found: np.void, xx_m2: float, xy_m2: float, yy_m2: float) -> None:
     axes[0, 1] = np.sin(angle_rad)
     axes[1, 0] = -axes[0, 1]
     middle_m2, half_gap_m2 = (xx_m2 + yy_m2) / 2, np.hypot((xx_m2 - yy_m2) / 2, xy_m2)
-    found["variance_m2"][0] = max(middle_m2 + half_gap_m2, 1e-6)
-    found["variance_m2"][1] = max(middle_m2 - half_gap_m2, 1e-6)
+    registration_m2 = (REGISTRATION_RAD[found["sensor"]] * found["range_m"]) ** 2
+    for axis, sign in enumerate((1, -1)):
+        own_m2 = max(middle_m2 + sign * half_gap_m2, 1e-6)
+        found["variance_m2"][axis] = own_m2 + 1.1 * registration_m2
+        found["slow_m"][axis] = np.sqrt(SLOW_SHARE[found["sensor"]] * own_m2 + registration_m2)
 
 
 @njit(cache=True)
@@ -102,14 +134,13 @@ def _position_row(
     found: np.void, axis: int, row: Float[np.ndarray, " state"]
 ) -> tuple[float, float]:
     """Fill in h for one principal axis. Returns z and the white noise's variance."""
-    sensor, variance_m2 = found["sensor"], found["variance_m2"][axis]
-    slow_m, measured_m = np.sqrt(SLOW_SHARE[sensor] * variance_m2), 0.0
+    sensor, slow_m, measured_m = found["sensor"], found["slow_m"][axis], 0.0
     row[:] = 0.0
     for i in range(2):
         unit = found["axes"][axis, i]
         row[i], row[2 + i], row[4 + 2 * sensor + i] = unit, -found["age_s"] * unit, slow_m * unit
         measured_m += unit * found["position_m"][i]
-    return measured_m, (1 - SLOW_SHARE[sensor]) * variance_m2
+    return measured_m, found["variance_m2"][axis] - slow_m**2
 
 
 @njit(cache=True)
@@ -181,7 +212,7 @@ def surprise(
         distance2 += (found["radial_speed_mps"] - _expected(track, first)) ** 2 / s_33
         # Relative to the speed of something unknown, so that all sensors' costs are alike.
         log_scale += np.log(s_33 / FIRST_SPEED_MPS**2) / 2
-    return distance2, distance2 / 2 + log_scale
+    return distance2, (TAIL + 2) / 2 * np.log1p(distance2 / TAIL) + log_scale
 
 
 @njit(cache=True)
@@ -194,6 +225,15 @@ def correct(track: np.void, found: np.void, row: Float[np.ndarray, " state"]) ->
             measured, variance = found["radial_speed_mps"], _speed_row(track, found, row)
         if not np.isnan(measured):
             innovation = measured - _expected(track, row)
+            total = variance + _spread(track, row, row)
+            if axis < 2:
+                east, north, surprise = row[0], row[1], track["surprise"]
+                change = SURPRISE_GAIN * (
+                    innovation / np.sqrt(total) - surprise[0] * east - surprise[1] * north
+                )
+                surprise[0] += change * east
+                surprise[1] += change * north
+            variance += max(innovation**2 / HUBER - total, 0.0)
             kalman.update(track["mean"][:], track["covariance"][:], row, innovation, variance)
     if found["heading_error_rad"] < MOST_HEADING_ERROR_RAD:
         # A vehicle does not move sideways: its speed across the heading is measured as zero.

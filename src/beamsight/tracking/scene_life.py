@@ -9,7 +9,15 @@ from numba import njit
 
 from beamsight.perception.detections import CAR_SIZE_M
 from beamsight.tracking import kalman
-from beamsight.tracking.scene_filter import GATE, SENSORS, correct, is_near, start, surprise
+from beamsight.tracking.scene_filter import (
+    GATE,
+    SENSORS,
+    correct,
+    is_near,
+    shape_noise,
+    start,
+    surprise,
+)
 
 FIRST_EXISTENCE = (0.3, 0.2, 0.2, 0.1)
 """By sensor: the chance that a detection which fits no track is a road user."""
@@ -26,6 +34,7 @@ FIRST_CHANCE, MOST_CHANCE, CHANCE_GAIN = 0.6, 0.9, 0.3
 """Each track follows each sensor's chance of detecting it, since occlusions last."""
 FIRST_SIZE_WEIGHT, SIZE_MEMORY = 1e-3, 20
 """A size is a weighted mean of about this many measurements. A car's stands in before any."""
+MOST_SIZE_MISFIT = 3.0
 MOVING_MPS = 1.0
 MERGE_GATE = 9.0
 APART_S = 0.35
@@ -39,8 +48,13 @@ def predict(
     transition: Float[np.ndarray, "state state"],
     noise: Float[np.ndarray, "state state"],
 ) -> None:
+    own = noise.copy()
     for track in tracks:
-        kalman.predict(track["mean"][:], track["covariance"][:], transition, noise)
+        shape_noise(track, noise, own)
+        kalman.predict(track["mean"][:], track["covariance"][:], transition, own)
+        track["miss_ratio"] = 1.0
+        for i in range(2):
+            track["surprise"][i] *= np.exp(-step_s / 0.5)
         track["existence"] *= np.exp(-step_s / LIFETIME_S)
         for sensor in range(len(SENSORS)):
             track["unseen_s"][sensor] += step_s
@@ -56,8 +70,20 @@ def costs(tracks: np.ndarray, detections: np.ndarray) -> Float[np.ndarray, "trac
             if is_near(track, found, 0.0):
                 distance2, unlikelihood = surprise(track, found, rows)
                 if distance2 < GATE:
+                    unlikelihood += _size_misfit(track, found)
                     cost[i, j] = unlikelihood + np.log(CLUTTER_PER_M2 / track["existence"])
     return cost
+
+
+@njit(cache=True)
+def _size_misfit(track: np.void, found: np.void) -> float:
+    """-log likelihood of the width and height, with a cap, since partial views mislead."""
+    misfit = 0.0
+    for i in (1, 2):
+        if found["size_m"][i] > 0:
+            variance_m2 = found["size_error_m"][i] ** 2 + track["size_weight"][i] ** -0.5
+            misfit += (found["size_m"][i] - track["size_m"][i]) ** 2 / (2 * (variance_m2 + 0.1))
+    return min(misfit, MOST_SIZE_MISFIT)
 
 
 @njit(cache=True)
@@ -83,26 +109,40 @@ def absorb(
         track, j = table[i], detection_of[i]
         chance, existence = track["detection_chance"], track["existence"]
         if j < 0:
-            ratio = 1 - chance[sensor]
+            track["miss_ratio"] = min(track["miss_ratio"], 1 - chance[sensor])
             chance[sensor] -= CHANCE_GAIN * chance[sensor]
         else:
             ratio = min(np.exp(-cost[i, j]) / existence, MOST_EVIDENCE[sensor])
             chance[sensor] += CHANCE_GAIN * (MOST_CHANCE - chance[sensor])
             _take_in(track, detections[j], row)
-        track["existence"] = ratio * existence / (ratio * existence + 1 - existence)
+            _weigh(track, ratio)
     for j, found in enumerate(detections):
         if not is_used[j] and count < len(table) and _is_new(found, table[:count]):
-            _begin(table[count], found)
+            _begin(table[count], found, table[:count])
             _take_in(table[count], found, row)
             count += 1
     return count
 
 
 @njit(cache=True)
-def _begin(track: np.void, found: np.void) -> None:
+def _weigh(track: np.void, ratio: float) -> None:
+    existence = track["existence"]
+    track["existence"] = ratio * existence / (ratio * existence + 1 - existence)
+    if not track["has_moved"]:  # Seeing the same motionless thing again is no new evidence.
+        track["existence"] = min(track["existence"], track["confidence"])
+
+
+@njit(cache=True)
+def _begin(track: np.void, found: np.void, others: np.ndarray) -> None:
     start(track, found)
     track["number"], track["heading_rad"], track["has_moved"] = 0, 0.0, False
-    track["existence"] = FIRST_EXISTENCE[found["sensor"]]
+    track["existence"], track["confidence"] = FIRST_EXISTENCE[found["sensor"]], 0.0
+    track["surprise"][0] = track["surprise"][1] = 0.0
+    nearest_m = np.inf
+    for other in others:  # Until more is known, it lies like the nearest one that has moved.
+        apart_m = np.hypot(other["mean"][0] - track["mean"][0], other["mean"][1] - track["mean"][1])
+        if other["has_moved"] and apart_m < nearest_m:
+            nearest_m, track["heading_rad"] = apart_m, other["heading_rad"]
     for i in range(3):
         track["size_m"][i], track["size_weight"][i] = CAR_SIZE_M[i], FIRST_SIZE_WEIGHT
     for sensor in range(len(SENSORS)):
@@ -113,6 +153,8 @@ def _begin(track: np.void, found: np.void) -> None:
 @njit(cache=True)
 def _take_in(track: np.void, found: np.void, row: Float[np.ndarray, " state"]) -> None:
     correct(track, found, row)
+    track["miss_ratio"] = 0.0
+    track["confidence"] = max(track["confidence"], found["confidence"])
     track["unseen_s"][found["sensor"]] = found["age_s"]
     size_m, total = track["size_m"], track["size_weight"]
     for i in range(3):
@@ -182,6 +224,9 @@ def _is_duplicate(one: np.void, other: np.void) -> bool:
 @njit(cache=True)
 def prune(tracks: np.ndarray, last_number: int) -> tuple[int, int]:
     """Merge duplicates, drop the dead and number the new. Returns the count and the last number."""
+    for track in tracks:
+        if track["miss_ratio"] > 0:
+            _weigh(track, track["miss_ratio"])
     for i, older in enumerate(tracks):
         for newer in tracks[i + 1 :]:
             if older["existence"] > 0 and newer["existence"] > 0 and _is_duplicate(older, newer):
