@@ -167,14 +167,14 @@ def _decode(content: bytes) -> tuple[pd.DataFrame, pd.DataFrame]:
             f"this layout of DeepSense is unsupported: it has {len(panels)} of the columns "
             "unit1_pwr1 to unit1_pwr4, as where a base station has several arrays (scenario 41)"
         )
-    for column in rows.columns:
+    for name, column in roles.items():
         role = column.partition("#")[0]
         if role in ("frame", "drive"):
             rows[column] = whole_numbers_in(rows, column)
         elif role in ("beam", "later blockage"):  # A label may be left empty.
-            rows[column] = numbers_in(rows, column)
+            rows[column] = numbers_in(written, name)
         elif role in ("height", "blockage") and not columns.names_files(rows[column]):
-            rows[f"{role} value{column.removeprefix(role)}"] = numbers_in(rows, column)
+            rows[f"{role} value{column.removeprefix(role)}"] = numbers_in(written, name)
             del rows[column]
     return written, rows
 

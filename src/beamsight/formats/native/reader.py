@@ -179,7 +179,8 @@ class _Folder:
     def _sweeps(self, name: str, rows: pd.DataFrame) -> np.ndarray | None:
         """As they are stored."""
         if not self.source.has(name):
-            if spec.SWEEP_ID in rows:  # Otherwise the part may never have had any.
+            others = (self.name(spec.SWEEPS, part) for part in self.manifest.parts)
+            if spec.SWEEP_ID in rows or ("best_beam" in rows and any(map(self.source.has, others))):
                 self.problems.append(Problem("missing file", "sweep", len(rows), name))
             return None
         shape = (None, self.manifest.num_beams)
