@@ -35,7 +35,7 @@ NEARER_NATS_PER_M = 0.02
 """A preference for the nearer wrap in the answer. It plays no part in calling a range settled."""
 EARLIER_BY_M = 1.0
 ZERO_DELAY_M = 0.1
-"""A path other than the chosen one must be this close to no delay for the range to count as lost."""
+"""Any strong path this close to no delay shows that the range is lost."""
 ABSORBED_MISFIT = 2.0
 """The fitted paths absorb about half of the errors of a small array."""
 MOST_MISFIT = 0.1

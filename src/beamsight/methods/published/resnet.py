@@ -63,7 +63,7 @@ def pretrained(backbone: str) -> ResNet18:
     except (OSError, SafetensorError, RuntimeError) as error:
         raise BeamsightError(f"{path}: not ResNet-18 weights: {one_line(error)[:120]}") from error
     _rescale(network)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 @torch.no_grad()
