@@ -6,14 +6,16 @@ import numpy as np
 from jaxtyping import Float, Int
 from numba import njit
 
-LINK_RANGE_M, LINK_ACROSS_M, LINK_SPEED_MPS = 2.5, 2.0, 0.8
-"""The half axes of the ellipsoid within which two points are of one body."""
+NEIGHBOURS = (2.5, 1.8, 0.8)
+"""Half axes of the ellipsoid in which points are linked: metres along and across, and m/s."""
+PARTS = (4.5, 2.4, 0.6)
+"""The same for clusters' means. Two vehicles' lie further apart, so these are one's two ends."""
 LINK_DEVIATIONS = 2.0
 """Of the bearings' noise, by which that ellipsoid widens."""
 CROSSING_SPEED_MPS = 8.0
 """A body that crosses the view shows other radial speeds at other bearings: dv = v d(bearing)."""
-LIMB_SHARE, LIMB_REACH = 0.25, 2.0
-"""A cluster with less than this share of a body's weight, within this many ellipsoids of it, is a
+LIMB_SHARE, LIMBS = 0.25, (5.0, 3.6, np.inf)
+"""A cluster with less than this share of a body's weight, within this ellipsoid of it, is a
 wheel, a limb or a second bounce, whatever its speed."""
 DEEPER_SHARE, MOST_DEEPER_M = 0.3, 1.0
 """Echoes come from the near side, so the middle lies deeper by this share of their depth."""
@@ -46,14 +48,8 @@ def bodies(
     The covariance is polar: with u along the line of sight and t across it,
     R = var(range) u u' + (range^2 var(bearing) + var(width)) t t'.
     """
-    cluster = link(points)
-    count = cluster.max() + 1 if len(cluster) else 0
-    means = Points(
-        np.empty(count), np.empty(count), np.empty(count), np.empty(count), np.empty(count)
-    )
-    depth_m = np.empty(count)
-    for body in range(count):
-        depth_m[body] = _average(points, np.flatnonzero(cluster == body), means, body)
+    parts = _link(points, NEIGHBOURS)
+    means, depth_m = _means(points, _link(_means(points, parts)[0], PARTS)[parts])
     kept = np.flatnonzero(np.abs(means.speed_mps) > still_mps)
     kept = kept[np.array([not _is_limb(means, body) for body in kept], np.bool_)]
     offset_m, covariance_m2 = np.empty((len(kept), 2)), np.empty((len(kept), 2, 2))
@@ -71,33 +67,37 @@ def bodies(
 
 
 @njit(cache=True)
-def _average(
-    points: Points, members: Int[np.ndarray, " member"], means: Points, body: int
-) -> float:
-    """Write the cluster's weighted mean to `means`, and give its depth along the line of sight."""
-    total = points.weight[members].sum()
-    share, range_m = points.weight[members] / total, points.range_m[members]
-    first_rad = points.bearing_rad[members[0]]
-    turned_rad = _wrapped(points.bearing_rad[members] - first_rad)
-    means.range_m[body] = (share * range_m).sum()
-    means.bearing_rad[body] = first_rad + (share * turned_rad).sum()
-    means.bearing_rad2[body] = (share**2 * points.bearing_rad2[members]).sum()
-    means.speed_mps[body] = (share * points.speed_mps[members]).sum()
-    means.weight[body] = total
-    return range_m.max() - range_m.min()
+def _means(
+    points: Points, cluster: Int[np.ndarray, " point"]
+) -> tuple[Points, Float[np.ndarray, " cluster"]]:
+    """Each cluster's weighted mean, and its depth along the line of sight."""
+    table = np.empty((6, cluster.max() + 1 if len(cluster) else 0))
+    means, depth_m = Points(table[0], table[1], table[2], table[3], table[4]), table[5]
+    for body in range(len(depth_m)):
+        members = np.flatnonzero(cluster == body)
+        means.weight[body] = points.weight[members].sum()
+        share, range_m = points.weight[members] / means.weight[body], points.range_m[members]
+        first_rad = points.bearing_rad[members[0]]
+        turned_rad = _wrapped(points.bearing_rad[members] - first_rad)
+        means.range_m[body] = (share * range_m).sum()
+        means.bearing_rad[body] = first_rad + (share * turned_rad).sum()
+        means.bearing_rad2[body] = (share**2 * points.bearing_rad2[members]).sum()
+        means.speed_mps[body] = (share * points.speed_mps[members]).sum()
+        depth_m[body] = range_m.max() - range_m.min()
+    return means, depth_m
 
 
 @njit(cache=True)
 def _is_limb(means: Points, body: int) -> bool:
     for other in range(len(means.weight)):
         is_heavier = LIMB_SHARE * means.weight[other] > means.weight[body]
-        if is_heavier and _distance2(means, body, other, False) < LIMB_REACH**2:
+        if is_heavier and _are_within(means, body, other, LIMBS):
             return True
     return False
 
 
 @njit(cache=True)
-def link(points: Points) -> Int[np.ndarray, " point"]:
+def _link(points: Points, ellipsoid: tuple[float, float, float]) -> Int[np.ndarray, " point"]:
     """Number the clusters from 0. It is DBSCAN in which one point is enough (Ester et al. 1996)."""
     cluster, count = np.full(len(points.range_m), -1), 0
     for seed in range(len(cluster)):
@@ -106,7 +106,7 @@ def link(points: Points) -> Int[np.ndarray, " point"]:
             while waiting:
                 one = waiting.pop()
                 for other in range(seed + 1, len(cluster)):
-                    if cluster[other] < 0 and _distance2(points, one, other, True) < 1:
+                    if cluster[other] < 0 and _are_within(points, one, other, ellipsoid):
                         cluster[other] = count
                         waiting.append(other)
             count += 1
@@ -114,18 +114,20 @@ def link(points: Points) -> Int[np.ndarray, " point"]:
 
 
 @njit(cache=True)
-def _distance2(points: Points, one: int, other: int, with_speed: bool) -> float:
-    """Squared, in units of the ellipsoid."""
-    along = (points.range_m[one] - points.range_m[other]) / LINK_RANGE_M
-    if abs(along) > LIMB_REACH:
-        return along**2
+def _are_within(
+    points: Points, one: int, other: int, ellipsoid: tuple[float, float, float]
+) -> bool:
+    along_m, across_m, speed_mps = ellipsoid
+    along = (points.range_m[one] - points.range_m[other]) / along_m
+    if abs(along) > 1:
+        return False
     apart_rad = abs(_wrapped(points.bearing_rad[one] - points.bearing_rad[other]))
     range_m = (points.range_m[one] + points.range_m[other]) / 2
     noise_m2 = range_m**2 * (points.bearing_rad2[one] + points.bearing_rad2[other])
-    across = (range_m * apart_rad) ** 2 / (LINK_ACROSS_M**2 + LINK_DEVIATIONS**2 * noise_m2)
-    allowed_mps = LINK_SPEED_MPS + CROSSING_SPEED_MPS * min(apart_rad, LINK_ACROSS_M / range_m)
+    across = (range_m * apart_rad) ** 2 / (across_m**2 + LINK_DEVIATIONS**2 * noise_m2)
+    allowed_mps = speed_mps + CROSSING_SPEED_MPS * min(apart_rad, across_m / range_m)
     in_speed = (points.speed_mps[one] - points.speed_mps[other]) / allowed_mps
-    return along**2 + across + with_speed * in_speed**2
+    return along**2 + across + in_speed**2 < 1
 
 
 @njit(cache=True)
