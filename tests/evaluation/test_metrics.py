@@ -46,14 +46,14 @@ def test_position_errors_are_horizontal():
 
 
 def test_blockage():
-    within = np.array([[1, 1, 1], [1, 1, 1], [0, 1, 1], [0, 1, NAN], [0, 0, NAN], [1, NAN, NAN]])
+    within = np.array([[1, 1, 1], [1, 1, 1], [0, 1, 1], [0, 1, NAN], [0, 0, 0], [1, NAN, NAN]])
     called = np.array([[0.5, 1, 1], [0.4, 1, 0], [0.9, 1, 0], [0, 0, 1], [0, 1, 1], [1, 0, 1]])
     labels = metrics.blockage_labels(within, was_blocked=np.array([NAN, 1, 1, 0, 0, 0]))
     assert values(metrics.blockage_metrics(called, labels), 6) == pytest.approx(
         {
             "f1_now": 4 / 6,  # 2 hits, 1 miss, 1 false alarm.
             "f1_within_5": 6 / 8,  # 3 hits, 1 miss, 1 false alarm.
-            "f1_within_10": 2 / 4,  # 1 hit, 2 misses.
+            "f1_within_10": 2 / 5,  # 1 hit, 2 misses, 1 false alarm.
             "f1_within_5_clear": 0,  # 1 miss, 1 false alarm.
             "accuracy_now": 4 / 6,
         }

@@ -12,7 +12,7 @@ SPLIT = split_recording(ROAD, SplitSettings())
 
 
 def unseen_drives(recording):
-    return np.unique(recording.drive[SPLIT.unseen_rows(recording)]).tolist()
+    return sorted(set(recording.drive.tolist()) - SPLIT.recognise(recording).seen)
 
 
 def test_the_reference_split_goes_by_rank_and_not_by_number():
@@ -38,8 +38,8 @@ def test_drives_are_known_by_content():
 
 def test_a_fixed_link_is_not_taken_for_one_drive():
     parked = replace(ROAD, gnss_deg=ROAD.origin_deg + 1e-4, position_m=np.ones((len(ROAD), 3)))
-    rows = split_recording(parked, SplitSettings()).unseen_rows(parked)
-    assert np.unique(parked.drive[rows]).tolist() == [3, 7, 11]
+    seen = split_recording(parked, SplitSettings()).recognise(parked).seen
+    assert set(range(1, 13)) - seen == {3, 7, 11}
 
 
 def test_a_drive_that_repeats_frames_of_a_test_drive_is_not_trained_on():
@@ -54,7 +54,7 @@ def test_a_drive_that_repeats_frames_of_a_test_drive_is_not_trained_on():
     ("settings", "message"),
     [
         ({"test_drives": [99]}, "has no drive 99"),
-        ({"test_fraction": 0.95}, "need a drive each"),
+        ({"test_fraction": 0.99}, "need a drive each"),
         ({"test_drives": [1], "test_fraction": 0.2}, "only one of"),
         ({"published": True}, "no published split"),
     ],

@@ -65,3 +65,11 @@ def test_simulating_again_leaves_nothing_of_the_old_street(released, tmp_path):
         beamsight.simulate(folder, drives=1, frames=2, sensors=["gnss"])
     old, new = ({path.relative_to(folder) for path in folder.rglob("*")} for folder in folders)
     assert old == new
+
+
+def test_an_old_model_is_scored_beside_the_baselines_that_it_holds(released):
+    street = beamsight.load(released / "street")
+    scores = beamsight.evaluate(released / "models/fusion-radio", street)
+    stored = pd.read_csv(released / "expected/fusion-radio.csv")
+    assert list(scores.tables["beam"].scores) == ["fusion", "hold", "knn"]
+    assert scores.value("beam", "top1") == (stored["beam_1"] == street.best_beam + 1).mean()

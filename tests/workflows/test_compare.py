@@ -35,7 +35,7 @@ def test_every_table_and_figure_is_written(comparison):
 
 
 def test_all_models_share_one_split_and_one_blockage_label(comparison):
-    assert len({(m.split, m.card.blockage_rule) for m in comparison.models.values()}) == 1
+    assert len({repr((m.split, m.card.blockage_rule)) for m in comparison.models.values()}) == 1
 
 
 def test_its_scores_are_those_of_predict(comparison, small_street):
@@ -87,7 +87,7 @@ def test_a_random_split_keeps_the_history_and_says_that_it_leaks(tmp_path):
     comparison = beamsight.compare(road, tmp_path, methods="hold", random_frames=True)
     assert comparison.notes[0].startswith("LEAKING")
     model = comparison.models["hold"]
-    test = model.split.unseen_rows(road)
+    test = model.split.rows(road, model.split.test)
     assert test.mean() == pytest.approx(0.25, abs=0.05)
     assert len(np.unique(road.drive[test])) == 20
     right = beamsight.predict(model, road)["beam_1"] == road.best_beam + 1

@@ -56,7 +56,9 @@ def print_summary(summary: Summary) -> None:
 
 
 def print_model(model: Model) -> None:
-    from beamsight.sensors.csi_limits import limit_notes  # Kept out of `--help`, as it loads NumPy.
+    # Kept out of `--help`, as they load NumPy.
+    from beamsight.recording.labels import HORIZONS_FRAMES
+    from beamsight.sensors.csi_limits import limit_notes
 
     card, split = model.card, model.split
     print(f"Wrote {model.folder}: {card.method} on {', '.join(card.sensors)}.")
@@ -71,6 +73,8 @@ def print_model(model: Model) -> None:
         print(f"Left out {len(split.left_out)} more that repeat frames of a test {split.unit}.")
     if card.blockage_rule:
         print(f"Blockage labels: {card.blockage_rule.description}.")
+        if unlearnt := [str(h) for h in HORIZONS_FRAMES if h not in card.blockage_horizons]:
+            print(f"Blockage within {', '.join(unlearnt)} frames was not learnt: it lacks a class.")
     for note in limit_notes(card.csi_layout):
         print(note)
 

@@ -5,7 +5,6 @@ import numpy as np
 from beamsight.evaluation import metrics
 from beamsight.evaluation.tables import Scorer, ScoreTable, Sensors
 from beamsight.methods.estimator import FRAMES_AHEAD
-from beamsight.methods.probing import served_loss_db
 from beamsight.recording.recording import NO_BEAM, Recording
 
 TREND_FRAMES = 4
@@ -44,13 +43,17 @@ def _position(
         velocities |= {n: (m[:, 1] - m[:, 0]) / recording.usual_step_s for n, m in plain.items()}
     measured = {}
     for method, ahead_m in ({scorer.card.method: own.position_ahead_m} | plain).items():
-        error_m = np.linalg.norm(ahead_m[rows] - true_m[later], axis=-1)
-        scores = {f"mean_in_{n}_m": metrics.mean(error_m[:, n - 1]) for n in SCORED_AHEAD}
+        scores = {
+            f"mean_in_{n}_m": metrics.mean(
+                metrics.errors(ahead_m[rows, n - 1], true_m[later[:, n - 1]])
+            )
+            for n in SCORED_AHEAD
+        }
         if (velocity_mps := velocities.get(method)) is not None and recording.time_s is not None:
             step_s = recording.time_s[later[:, 0]] - recording.time_s[rows]
             moved_m = true_m[later[:, 0]] - true_m[rows]
             true_mps = moved_m / np.where(step_s > 0, step_s, np.nan)[:, None]
-            error_mps = np.linalg.norm(velocity_mps[rows] - true_mps, axis=1)
+            error_mps = metrics.errors(velocity_mps[rows], true_mps)
             scores["velocity_error_mps"] = metrics.mean(error_mps)
         measured[method] = scores
     basis = f"Horizontal, against the {recording.position_reference}. {BASIS}"
@@ -63,17 +66,19 @@ def _beam(
     recording, own = scorer.recording, scorer.own(sensors)
     if own.beams_ahead is None or own.beam_scores is None or recording.best_beam is None:
         return None
-    plain = _plain_forecasts(own.beam_scores.argmax(axis=1)[:, None], recording)
+    first = metrics.guesses(own.beam_scores)[:, :1]
+    plain = _plain_forecasts(np.where(first == NO_BEAM, np.nan, first), recording)
     measured: dict[str, dict[str, metrics.Metric]] = {}
     for method, ahead in ({scorer.card.method: own.beams_ahead[..., None]} | plain).items():
-        beams = ahead[rows, :, 0].round().clip(0, recording.num_beams - 1).astype(int)
+        nearest = ahead[rows, :, 0].round().clip(0, recording.num_beams - 1)
+        beams = np.nan_to_num(nearest, nan=NO_BEAM).astype(int)
         scores = measured[method] = {}
         for n in SCORED_AHEAD:
             beam, then = beams[:, n - 1], later[:, n - 1]
             best = recording.best_beam[then]
             scores[f"top1_in_{n}"] = metrics.mean(np.where(best == NO_BEAM, np.nan, beam == best))
             if recording.power_db is not None:
-                loss_db = served_loss_db(beam, recording.power_db[then])
+                loss_db = metrics.power_loss_db(beam, recording.power_db[then])
                 scores[f"power_loss_in_{n}_db"] = metrics.mean(loss_db)
     return scorer.scored("Beam ahead", sensors, BASIS, rows, measured)
 
@@ -84,7 +89,7 @@ def _plain_forecasts(answer: np.ndarray, recording: Recording) -> dict[str, np.n
     for _ in range(TREND_FRAMES):
         before = recording.previous_row[earlier]
         earlier, span = np.where(before < 0, earlier, before), span + (before >= 0)
-    speed = (answer - answer[earlier]) / np.maximum(span, 1)[:, None]
+    speed = np.nan_to_num(answer - answer[earlier]) / np.maximum(span, 1)[:, None]
     moved = np.arange(1, FRAMES_AHEAD + 1)[:, None] * speed[:, None]
     return {"constant velocity": answer[:, None] + moved, "hold": answer[:, None] + 0 * moved}
 

@@ -5,9 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from beamsight.evaluation.metrics import Draws, Metric
+from beamsight.recording.blocks import contiguous_blocks
+from beamsight.recording.labels import Labelled
 
 NUM_RESAMPLES = 1000
 COUNTS_AT_ONCE = 2_000_000
+FEWEST_TO_RESAMPLE = 5
+"""Fewer drives have too few distinct resamples to give a percentile."""
+FRAMES_A_BLOCK = 20
+"""At least, as errors within a second or two go together."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,22 @@ class Score:
     value: float | None
     low: float | None = None
     high: float | None = None
+
+
+def resampled(test: Labelled) -> tuple[str, np.ndarray]:
+    """What is resampled, "drive" or "block", and its number for each row.
+
+    Few drives are cut into contiguous blocks: the block bootstrap (Carlstein 1986).
+    """
+    recording, counted = test.recording, test.counted
+    units, kind = recording.split_unit, "drive" if recording.block is None else "block"
+    if (num_units := len(np.unique(units[counted]))) >= FEWEST_TO_RESAMPLE:
+        return kind, units
+    instants, place = np.unique(recording.instant[counted], return_inverse=True)
+    blocks = np.zeros(len(recording), int)
+    whole = max(len(instants) // FRAMES_A_BLOCK, 1)
+    blocks[counted] = contiguous_blocks(place * whole // len(instants))
+    return ("block", blocks) if blocks.max() > num_units else (kind, units)
 
 
 def with_intervals(metrics: dict[str, Metric], drive: np.ndarray) -> dict[str, Score]:

@@ -9,7 +9,7 @@ import pandas as pd
 from beamsight.evaluation import metrics
 from beamsight.evaluation.searches import SEARCHES, Search
 from beamsight.evaluation.tables import Scorer, ScoreTable, Sensors
-from beamsight.methods.estimator import Estimates
+from beamsight.methods.estimator import Estimates, Estimator
 from beamsight.methods.probing import ProbePlanner, Prober, Probing, served_beams, served_loss_db
 from beamsight.recording.labels import Labelled
 from beamsight.recording.recording import NO_BEAM, NOMINAL_STEP_S, best_beams, best_probed, peak_db
@@ -31,10 +31,12 @@ class Service(NamedTuple):
 class LinkScorer(Scorer):
     """Every table is of the model in closed loop, and that of the beams has the searches too."""
 
-    def __init__(self, model: Model, probing: Probing, test: Labelled) -> None:
+    def __init__(
+        self, model: Model, probing: Probing, test: Labelled, baselines: dict[str, Estimator]
+    ) -> None:
         super().__init__({model.card.method: model.prober(probing)}, test, model.card)
         assert test.recording.power_db is not None and self.recording.power_db is not None
-        self._model, self._probing = model, probing
+        self._model, self._probing, self._open_loop = model, probing, baselines
         self._radio_db, self._label_db = test.recording.power_db, self.recording.power_db
 
     def beam(self, sensors: Sensors) -> ScoreTable | None:
@@ -67,14 +69,15 @@ class LinkScorer(Scorer):
             services = {self.card.method: self._service(own), **self._baselines(budget, sensors)}
             for name, service in services.items():
                 loss_db = np.nanmean(served_loss_db(service.beam, self._label_db))
-                points.setdefault(name, []).append((service.num_probes.mean(), float(loss_db)))
+                probes = service.num_probes[self.counted].mean()
+                points.setdefault(name, []).append((probes, float(loss_db)))
         return {name: np.array(curve) for name, curve in points.items()}
 
     def _baselines(self, budget: float, sensors: Sensors) -> dict[str, Service]:
         services = {name: self._searched(search, budget) for name, search in SEARCHES.items()}
         if "gnss" in sensors:
             planner = ProbePlanner.by_rank(self.card.num_beams)
-            nearest = Prober(self._model.baselines["knn"], planner, math.ceil(budget))
+            nearest = Prober(self._open_loop["knn"], planner, math.ceil(budget))
             services["GNSS knn"] = self._service(replay(nearest, self.test.recording, ["gnss"]))
         return services
 

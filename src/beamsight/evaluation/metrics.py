@@ -1,13 +1,14 @@
 """Each score as a function of the drives that were drawn, so one resampling serves them all."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from beamsight.methods.estimator import ranked_beams
 from beamsight.methods.probing import GOOD_ENOUGH_DB, served_loss_db
+from beamsight.recording.labels import HORIZONS_FRAMES, has_both_classes
 from beamsight.recording.recording import NO_BEAM, peak_db
 
 
@@ -28,6 +29,8 @@ DBA_BEAMS = 5
 """A guess this many beams off, or more, earns nothing."""
 SNR_DB = 20.0
 """The spectral efficiency's noise is fixed this far below the median best beam of training."""
+USUAL_THRESHOLDS = (0.5,) * len(HORIZONS_FRAMES)
+"""For each horizon, the least probability that calls the link blocked."""
 
 
 def mean(values: np.ndarray) -> Metric:
@@ -83,11 +86,36 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> Metric:
     return score
 
 
+def guesses(beam_scores: np.ndarray) -> np.ndarray:
+    """As `ranked_beams`, but `NO_BEAM` in a row that has no answer."""
+    return np.where(np.isnan(beam_scores).all(1, keepdims=True), NO_BEAM, ranked_beams(beam_scores))
+
+
+def power_loss_db(served: np.ndarray, power_db: np.ndarray) -> np.ndarray:
+    """A row with no beam loses as much as its weakest would."""
+    weakest = np.fmin(power_db, np.inf).argmin(axis=1)
+    return served_loss_db(np.where(served == NO_BEAM, weakest, served), power_db)
+
+
+def errors(answer: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The distance between (row, axis) vectors; NaN only where there is no reference.
+
+    A row with no answer gets the span of the scene, which is the diagonal of the box round the
+    references and the origin, or the worst error if that is more. So silence never pays.
+    """
+    error = np.linalg.norm(answer - reference, axis=1)
+    known = np.isfinite(reference).all(axis=1)
+    corners = reference[known].max(axis=0, initial=0), reference[known].min(axis=0, initial=0)
+    miss = error[np.isfinite(error)].max(initial=np.linalg.norm(corners[0] - corners[1]))
+    return np.where(np.isfinite(error), error, np.where(known, miss, np.nan))
+
+
 def beam_metrics(
     ranked: np.ndarray, best_beam: np.ndarray, power_db: np.ndarray | None, noise_db: float | None
 ) -> dict[str, Metric]:
-    """`ranked` is (row, guess), best first. Every row has a best beam."""
-    nearest = np.minimum.accumulate(np.abs(ranked[:, :5] - best_beam[:, None]), axis=1)
+    """`ranked` is (row, guess), best first, or `NO_BEAM`. Every row has a best beam."""
+    off = np.where(ranked[:, :5] == NO_BEAM, DBA_BEAMS, np.abs(ranked[:, :5] - best_beam[:, None]))
+    nearest = np.minimum.accumulate(off, axis=1)
     metrics = {f"top{k}": mean(1.0 * (nearest[:, :k] == 0).any(axis=1)) for k in (1, 3, 5)}
     metrics["dba"] = mean(1 - np.minimum(nearest[:, :3] / DBA_BEAMS, 1).mean(axis=1))
     if power_db is not None:
@@ -98,7 +126,7 @@ def beam_metrics(
 def power_metrics(
     served: np.ndarray, power_db: np.ndarray, noise_db: float | None
 ) -> dict[str, Metric]:
-    loss_db = served_loss_db(served, power_db)
+    loss_db = power_loss_db(served, power_db)
     is_good = np.where(np.isnan(loss_db), np.nan, loss_db <= GOOD_ENOUGH_DB)
     metrics = {"power_loss_db": mean(loss_db), "within_1_db": mean(is_good)}
     if noise_db is not None:
@@ -121,7 +149,8 @@ def position_metrics(
 ) -> dict[str, Metric]:
     """Errors are horizontal unless `in_3d`; the radius always is. Every row has a reference."""
     horizontal_m = np.linalg.norm((position_m - reference_m)[:, :2], axis=1)
-    error_m = np.linalg.norm(position_m - reference_m, axis=1) if in_3d else horizontal_m
+    axes = 3 if in_3d else 2
+    error_m = errors(position_m[:, :axes], reference_m[:, :axes])
     metrics = {
         "mean_m": mean(error_m),
         "median_m": quantile(error_m, 0.5),
@@ -130,28 +159,40 @@ def position_metrics(
         "p95_m": quantile(error_m, 0.95),
     }
     if radius95_m is not None:
-        metrics["within_radius95"] = mean(
-            np.where(np.isnan(horizontal_m), np.nan, horizontal_m <= radius95_m)
-        )
+        metrics["within_radius95"] = mean(1.0 * (horizontal_m <= radius95_m))
         metrics["median_radius95_m"] = quantile(radius95_m, 0.5)
-    return metrics
+    return metrics | {"placed": mean(1.0 * np.isfinite(position_m[:, :axes]).all(axis=1))}
 
 
-def blockage_metrics(blocked_prob: np.ndarray, labels: dict[str, np.ndarray]) -> dict[str, Metric]:
-    """F1 at threshold 0.5 against each of `blockage_labels` that the method has a horizon for."""
-    called = dict(zip(("now", "within_5", "within_10"), (blocked_prob >= 0.5).T, strict=False))
-    if "within_5" in called:
-        called["within_5_clear"] = called["within_5"]
+def blockage_metrics(
+    blocked_prob: np.ndarray,
+    labels: dict[str, np.ndarray],
+    thresholds: Sequence[float] = USUAL_THRESHOLDS,
+) -> dict[str, Metric]:
+    """F1 against each of `blockage_labels` that the method has a horizon for.
+
+    A row with no answer counts as called wrongly, whichever its label.
+    """
+    columns = {"now": 0, "within_5": 1, "within_10": 2, "within_5_clear": 1}
+    called = {
+        name: np.where(np.isnan(prob), labels[name] == 0, prob >= thresholds[column])
+        for name, column in columns.items()
+        for prob in blocked_prob.T[column : column + 1]
+    }
     correct = np.where(np.isnan(labels["now"]), np.nan, called["now"] == labels["now"])
     scores = {f"f1_{name}": f1(calls, labels[name]) for name, calls in called.items()}
     return scores | {"accuracy_now": mean(correct)}
 
 
 def blockage_labels(within: np.ndarray, was_blocked: np.ndarray) -> dict[str, np.ndarray]:
-    """By horizon, and within 5 on frames whose previous frame was clear: a true warning."""
+    """By horizon, and within 5 on frames whose previous frame was clear: a true warning.
+
+    A label with one class is all NaN, since a constant answer would get it right.
+    """
     now, within_5, within_10 = within.T
     clear = np.where(was_blocked == 0, within_5, np.nan)
-    return {"now": now, "within_5": within_5, "within_10": within_10, "within_5_clear": clear}
+    labels = {"now": now, "within_5": within_5, "within_10": within_10, "within_5_clear": clear}
+    return {name: np.where(has_both_classes(y), y, np.nan) for name, y in labels.items()}
 
 
 def epoch_scores(rows: dict[str, np.ndarray], noise_db: float | None) -> dict[str, float]:

@@ -1,17 +1,17 @@
 """Score tables: for each task, the model beside the baselines, and what the scores rest on."""
 
 import copy
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from beamsight.evaluation import metrics
-from beamsight.evaluation.intervals import Score, with_intervals
-from beamsight.methods.estimator import Estimates, Estimator, ranked_beams
-from beamsight.recording.labels import Labelled
+from beamsight.evaluation.intervals import Score, resampled, with_intervals
+from beamsight.methods.estimator import Estimates, Estimator
+from beamsight.recording.labels import HORIZONS_FRAMES, Labelled
 from beamsight.recording.recording import NO_BEAM
 from beamsight.runtime.batch import replay
 from beamsight.runtime.card import ModelCard
@@ -31,6 +31,8 @@ class ScoreTable:
     """By method, the model's first, and then by metric."""
     positives: dict[str, int] = field(default_factory=dict)
     """For blockage: the blocked frames behind each F1."""
+    unanswered: dict[str, int] = field(default_factory=dict)
+    """By method: the rows that count as misses for having no answer, where there are any."""
 
 
 def _without(sensor: str, sensors: Sensors) -> Sensors:
@@ -47,8 +49,16 @@ class Scorer:
         card: ModelCard,
         *,
         in_3d: bool | None = None,
+        thresholds: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
-        """Position errors are by default in 3D where CSI is an input."""
+        """Position errors are by default in 3D where CSI is an input.
+
+        `thresholds` are those of blockage, by method and horizon; by default 0.5.
+        """
+        self._thresholds = {
+            name: (thresholds or {}).get(name, metrics.USUAL_THRESHOLDS) for name in estimators
+        }
+        self._resampled = resampled(test)[1]
         self.test = test
         self.recording = test.labels
         self.card = card
@@ -82,8 +92,9 @@ class Scorer:
         if recording.position_m is not None:
             columns |= zip(("east_m", "north_m"), recording.position_m.T, strict=False)
             if placing and (position_m := self.own(placing).position_m) is not None:
-                miss_m = (position_m - recording.position_m)[:, : 3 if self._is_3d(placing) else 2]
-                columns["error_m"] = np.linalg.norm(miss_m, axis=1)
+                axes = 3 if self._is_3d(placing) else 2
+                reference_m = recording.position_m[:, :axes]
+                columns["error_m"] = metrics.errors(position_m[:, :axes], reference_m)
                 columns |= zip(("answer_east_m", "answer_north_m"), position_m.T, strict=False)
         if (
             recording.best_beam is not None
@@ -128,9 +139,9 @@ class Scorer:
             basis,
             rows,
             "beam_scores",
-            lambda scores, _: (
+            lambda _, scores, __: (
                 metrics.beam_metrics(
-                    ranked_beams(scores[rows]),
+                    metrics.guesses(scores[rows]),
                     best_beam[rows],
                     None if power_db is None else power_db[rows],
                     self.card.noise_db,
@@ -150,7 +161,6 @@ class Scorer:
             title = "Distance from GNSS"
             basis = "Horizontal. GNSS is the only reference, so it is withheld as an input."
         rows = self.counted & np.isfinite(reference_m[:, 0])
-        from_csi = "csi" in sensors
         if in_3d := self._is_3d(sensors):
             basis = f"3D, against the {self.recording.position_reference}; radius95 is horizontal."
         return self._table(
@@ -159,35 +169,39 @@ class Scorer:
             basis,
             rows,
             "position_m",
-            lambda position_m, answers: (
-                metrics.position_metrics(
-                    position_m[rows],
-                    reference_m[rows],
-                    None if answers.radius95_m is None else answers.radius95_m[rows],
-                    in_3d=in_3d,
-                )
-                # A link with no signal has no position and so no error: say how many have one.
-                | ({"placed": metrics.mean(np.isfinite(position_m[rows, 0]))} if from_csi else {})
+            lambda _, position_m, answers: metrics.position_metrics(
+                position_m[rows],
+                reference_m[rows],
+                None if answers.radius95_m is None else answers.radius95_m[rows],
+                in_3d=in_3d,
             ),
         )
 
     def blockage(self, sensors: Sensors) -> ScoreTable | None:
-        within, rule = self.test.blocked_within, self.card.blockage_rule
+        within, rule = self.test.blocked_within, self.test.rule
         if within is None or rule is None:
             return None
+        was_blocked = self.recording.previous(within[:, 0])
+        within = np.where(np.isin(HORIZONS_FRAMES, self.card.blockage_horizons), within, np.nan)
         rows = self.counted & np.isfinite(within).any(axis=1)
-        labels = metrics.blockage_labels(within[rows], self.recording.previous(within[:, 0])[rows])
+        labels = metrics.blockage_labels(within[rows], was_blocked[rows])
+        positives = {f"f1_{k}": int(np.nansum(y)) for k, y in labels.items() if np.nansum(y)}
+        if not positives:
+            return None
+        own = dict.fromkeys(f"{each:.2g}" for each in next(iter(self._thresholds.values())))
         table = self._table(
             "Blockage",
             sensors,
-            f"Labels: {rule.description}. Threshold 0.5. "
+            f"Labels: {rule.description}. Threshold {', '.join(own)}. "
             "A frame whose horizon passes the end of its drive is not scored for that horizon.",
             rows,
             "blocked_prob",
-            lambda blocked_prob, _: metrics.blockage_metrics(blocked_prob[rows], labels),
+            lambda method, blocked_prob, _: metrics.blockage_metrics(
+                blocked_prob[rows], labels, self._thresholds[method]
+            ),
         )
         if table:
-            table.positives.update({f"f1_{k}": int(np.nansum(y)) for k, y in labels.items()})
+            table.positives.update(positives)
         return table
 
     def _table(
@@ -197,19 +211,22 @@ class Scorer:
         basis: str,
         rows: np.ndarray,
         output: str,
-        measure: Callable[[np.ndarray, Estimates], dict[str, metrics.Metric]],
+        measure: Callable[[str, np.ndarray, Estimates], dict[str, metrics.Metric]],
     ) -> ScoreTable | None:
-        """`measure` takes a method's field `output`, and all its answers."""
+        """`measure` takes a method's name, its field `output`, and all its answers."""
         if not sensors or not rows.any():
             return None
         if getattr(self.own(sensors), output) is None:
             return None
-        measured = {
-            method: measure(values, answer)
-            for method, answer in self.answers(sensors).items()
-            if (values := getattr(answer, output)) is not None
-        }
-        return self.scored(title, sensors, basis, rows, measured)
+        measured, unanswered = {}, {}
+        for method, answer in self.answers(sensors).items():
+            if (values := getattr(answer, output)) is not None:
+                measured[method] = measure(method, values, answer)
+                if count := np.isnan(values[rows]).all(axis=1).sum():
+                    unanswered[method] = int(count)
+        if counts := ", ".join(f"{count} of {method}" for method, count in unanswered.items()):
+            basis += f" Rows with no answer count as misses: {counts}."
+        return replace(self.scored(title, sensors, basis, rows, measured), unanswered=unanswered)
 
     def scored(
         self,
@@ -220,7 +237,7 @@ class Scorer:
         measured: dict[str, dict[str, metrics.Metric]],
     ) -> ScoreTable:
         """From each method's metrics over the masked `rows`."""
-        drive = self.recording.split_unit[rows]
+        drive = self._resampled[rows]
         scores = {method: with_intervals(each, drive) for method, each in measured.items()}
         if set(sensors) & set(self.recording.target_given):
             title += " (target given)"

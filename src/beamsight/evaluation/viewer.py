@@ -10,6 +10,7 @@ from matplotlib import colormaps
 from beamsight.formats.encoders import encode_jpeg
 from beamsight.methods.estimator import Estimates, ranked_beams
 from beamsight.recording.frame import Frame
+from beamsight.recording.labels import BlockageRule
 from beamsight.recording.recording import Recording
 from beamsight.runtime.model import Model
 from beamsight.sensors.published import RangeAngleFrontEnd
@@ -24,9 +25,14 @@ _CIRCLE = np.exp(2j * np.pi * np.linspace(0, 1, 33))[:, None].view(float)
 
 
 def write_replay(
-    path: Path, title: str, model: Model, drive: Recording, estimates: Estimates
+    path: Path,
+    title: str,
+    model: Model,
+    rule: BlockageRule | None,
+    drive: Recording,
+    estimates: Estimates,
 ) -> None:
-    replay = _Replay(model, drive, estimates)
+    replay = _Replay(model, rule, drive, estimates)
     # Gathered in memory, because Rerun's own writer hangs on a full disk.
     content = rr.binary_stream(replay.stream)
     replay.stream.send_blueprint(replay.blueprint(title))
@@ -39,13 +45,14 @@ def write_replay(
 class _Replay:
     """A vehicle goes by its number in paths, so that its name is only ever a label."""
 
-    def __init__(self, model: Model, drive: Recording, estimates: Estimates) -> None:
+    def __init__(
+        self, model: Model, rule: BlockageRule | None, drive: Recording, estimates: Estimates
+    ) -> None:
         self.stream = rr.RecordingStream("beamsight")
         self._drive, self._estimates = drive, estimates
         self._number = drive.track_of_row
         self._start_s = np.nan if drive.time_s is None else np.fmin.reduce(drive.time_s)
         self._present: set[int] = set()
-        rule = model.card.blockage_rule
         self._blocked = rule.blocked(drive) if rule else None
         site, self._lidar_pose = site_of(drive), None
         if isinstance(learnt := model.front_ends.get("lidar"), LidarFrontEnd):

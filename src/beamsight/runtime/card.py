@@ -8,7 +8,7 @@ from pydantic import Field
 
 from beamsight.formats.options import ReadOptions
 from beamsight.geometry.arrays import CsiLayout
-from beamsight.recording.labels import BlockageRule
+from beamsight.recording.labels import HORIZONS_FRAMES, BlockageRule
 from beamsight.recording.recording import PositionReference
 from beamsight.support.errors import BeamsightError, one_line
 from beamsight.support.settings import Settings
@@ -50,6 +50,8 @@ class ModelCard(Settings):
     """Latitude and longitude of each RSU that it was trained at."""
     position_reference: PositionReference
     blockage_rule: BlockageRule | None
+    blockage_horizons: tuple[int, ...] = HORIZONS_FRAMES
+    """Those, in frames, whose labels had both classes in training. No other is answered."""
     noise_db: float | None
     """The fixed noise power of the spectral efficiency, on the scale of the sweeps."""
     checksums: dict[_InnerPath, str] = Field(default_factory=dict)

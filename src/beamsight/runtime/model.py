@@ -13,10 +13,12 @@ import pandas as pd
 from beamsight.formats.options import ReadOptions
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.geometry.geodesy import local_from_geodetic
+from beamsight.methods.baseline_table import Table, summarised
 from beamsight.methods.baselines import BASELINES
 from beamsight.methods.estimator import Estimates, Estimator
 from beamsight.methods.probing import ProbePlanner, Prober, Probing
 from beamsight.methods.registry import METHODS, method_named
+from beamsight.recording.labels import HORIZONS_FRAMES
 from beamsight.recording.recording import Recording
 from beamsight.recording.splits import Split
 from beamsight.runtime.card import (
@@ -30,6 +32,7 @@ from beamsight.runtime.card import (
     read_json,
 )
 from beamsight.runtime.folder import file_names, verify
+from beamsight.runtime.horizons import OnlyHorizons
 from beamsight.runtime.network import UNFAMILIAR_SITE, NetworkEstimator
 from beamsight.runtime.probe_table import ProbeTable
 from beamsight.sensors.choice import SensorNames, choose_sensors
@@ -100,7 +103,7 @@ class Model:
     @cached_property
     def split(self) -> Split:
         if self.is_only_a_name:
-            return Split(unit="drive", train=(), validation=(), test=(), seen=())
+            return Split(unit="drive", train=(), validation=(), test=())
         return Split.checked(read_json(self.folder / SPLIT_FILE), str(self.folder / SPLIT_FILE))
 
     @cached_property
@@ -110,17 +113,23 @@ class Model:
         return pd.read_csv(path) if self.holds(HISTORY_FILE) and path.is_file() else None
 
     @cached_property
-    def baselines(self) -> dict[str, Estimator]:
-        """The plain baselines, fitted on the same drives as the model."""
+    def table(self) -> Table:
+        """What the plain baselines know of the training drives."""
         if self.is_only_a_name:
             return {}
-        table = load_arrays(self.folder / BASELINES_FILE)
-        return {name: baseline(table) for name, baseline in BASELINES.items()}
+        return summarised(load_arrays(self.folder / BASELINES_FILE))
 
     def _open_estimator(self) -> Estimator:
-        if self.card.method in BASELINES:
-            return self.baselines[self.card.method]
-        return NetworkEstimator(self.folder, self.front_ends)
+        card = self.card
+        estimator = (
+            BASELINES[card.method](self.table)
+            if card.method in BASELINES
+            else NetworkEstimator(self.folder, self.front_ends)
+        )
+        # With no horizon at all, the method was given no labels and so gives no probability.
+        if 0 < len(card.blockage_horizons) < len(HORIZONS_FRAMES):
+            return OnlyHorizons(estimator, card.blockage_horizons)
+        return estimator
 
     @cached_property
     def front_ends(self) -> dict[str, FrontEnd]:

@@ -10,16 +10,17 @@ import numpy as np
 
 from beamsight.evaluation.ahead import ahead_tables
 from beamsight.evaluation.breakdown import breakdown_tables, checked_breakdowns
+from beamsight.evaluation.held_out import HeldOut
+from beamsight.evaluation.intervals import resampled
 from beamsight.evaluation.link import LinkScorer
 from beamsight.evaluation.tables import Scorer, ScoreTable
 from beamsight.formats.native import read_context
-from beamsight.methods.estimator import Estimator
 from beamsight.methods.probing import Probing
 from beamsight.recording.impairments import Impairments, impair_recording
 from beamsight.recording.recording import Recording
 from beamsight.runtime.model import Model, as_model
 from beamsight.sensors.choice import SensorNames
-from beamsight.sensors.csi_limits import limit_notes, unresolved
+from beamsight.sensors.csi_limits import limit_notes
 from beamsight.support.errors import BeamsightError
 from beamsight.support.outputs import check_file
 from beamsight.workflows.load import Data, as_recording, options_of, refuse_inside
@@ -37,9 +38,13 @@ class Evaluation:
     sensors: tuple[str, ...]
     frames: int
     unit: str
-    """What is held out and resampled: "drive", or "block" where the data has no drives."""
+    """What is held out: "drive", or "block" where the data has too few drives or none."""
     held_out: tuple[int, ...]
     """The numbers of those that were scored."""
+    left_out: tuple[int, ...]
+    """The numbers of the others. The notes say why."""
+    resampled: str
+    """What the intervals come from: "drive", or "block" where the drives are few."""
     leaking: bool
     tables: dict[str, ScoreTable]
     """Those of "beam", "beam_without_sweep", "position", "blockage", "position_ahead" and
@@ -51,7 +56,7 @@ class Evaluation:
     def summary(self) -> str:
         return (
             f"{self.data}: {self.frames} frames in {len(self.held_out)} held-out {self.unit}s. "
-            f"In brackets: 95% intervals from resampling {self.unit}s."
+            f"In brackets: 95% intervals from resampling {self.resampled}s."
         )
 
     def value(self, table: str, metric: str, method: str | None = None) -> float | None:
@@ -90,35 +95,42 @@ def evaluate(
     used = model.sensors_for(recording, sensors, probing)
     if noises and "csi" not in used:
         raise BeamsightError(f"an SNR sweep needs the csi input; the inputs are {', '.join(used)}")
-    unseen = model.split.unseen_rows(recording)
-    if not unseen.any():
+    held_out = HeldOut(model, recording.with_caches())
+    if not held_out.rows.any():
         raise BeamsightError(
             f"{recording.name}: nothing to score: {model.folder} was trained or calibrated on "
             "every drive of it"
         )
-    estimators = _estimators(model, recording, used)
-    labelled = model.split.labelled(recording.with_caches(), unseen, model.card.blockage_rule)
-    test = recording.select(unseen)
+    labelled, baselines = held_out.test, held_out.baselines(used)
+    own = {model.card.method: model.estimator_for(recording.csi_layout)}
+    estimators = own | {name: other for name, other in baselines.items() if name not in own}
+    test = labelled.recording.select(labelled.counted)
     scorer = (
-        LinkScorer(model, probing, labelled)
+        LinkScorer(model, probing, labelled, baselines)
         if probing
         else Scorer(estimators, labelled, model.card)
     )
     tables = scorer.tables(used)
     tables |= ahead_tables(scorer, used)
     if not tables:
-        raise BeamsightError(f"{recording.name}: has no labels to score {model.folder} against")
+        cause = "; its blockage labels are all of one class" * bool(labelled.one_class)
+        raise BeamsightError(
+            f"{recording.name}: has no labels to score {model.folder} against{cause}"
+        )
     night = read_context(recording.path).night if "light" in breakdowns and recording.path else {}
     tables |= breakdown_tables(scorer, used, breakdowns, night)
     for noise in noises:
         noisy = impair_recording(_without_noise(data, recording, options, model), noise)
-        noisy_scorer = Scorer(estimators, model.split.labelled(noisy, unseen, None), model.card)
+        noisy_scorer = Scorer(
+            estimators, model.split.scored(noisy, held_out.rows, None), model.card
+        )
         if table := noisy_scorer.position(used):
             title = f"{table.title} at {noise.snr_db:g} dB SNR"
             tables[f"position_snr_{noise.snr_db:g}_db"] = replace(table, title=title)
 
     leaking = model.split.leaks
-    notes = [*recording.notes, *limit_notes(recording.csi_layout if "csi" in used else None)]
+    notes = [*recording.notes, *held_out.notes()]
+    notes += [*limit_notes(recording.csi_layout if "csi" in used else None)]
     if leaking:
         notes.append(LEAKING_NOTE)
     if model.unfamiliar_rows(test).any():
@@ -132,6 +144,8 @@ def evaluate(
         frames=len(np.unique(test.instant)),
         unit="drive" if test.block is None else "block",
         held_out=tuple(np.unique(test.split_unit).tolist()),
+        left_out=() if leaking else tuple(sorted(held_out.recognition.left_out)),
+        resampled=resampled(labelled)[0],
         leaking=leaking,
         tables=tables,
         notes=tuple(notes),
@@ -140,18 +154,6 @@ def evaluate(
         lead = (evaluation.summary, *evaluation.notes)
         write_model_report(Path(report), model, scorer, used, tables.values(), lead)
     return evaluation
-
-
-def _estimators(model: Model, recording: Recording, used: tuple[str, ...]) -> dict[str, Estimator]:
-    """The model first, then the baselines."""
-    layout = recording.csi_layout
-    estimators = {model.card.method: model.estimator_for(layout)}
-    others = dict(model.baselines)
-    if "csi" in used and layout is not None and not unresolved(layout):
-        from beamsight.methods.geometric import Geometric  # Loads Numba, which only CSI needs.
-
-        others["geometric"] = Geometric(layout)
-    return estimators | {name: other for name, other in others.items() if name not in estimators}
 
 
 def _without_noise(

@@ -68,7 +68,8 @@ def predict(
         guesses = ranked_beams(estimates.beam_scores)[:, :NUM_GUESSES] + 1
         columns |= {f"beam_{rank}": beams for rank, beams in enumerate(guesses.T, start=1)}
     if estimates.blocked_prob is not None:
-        columns |= zip(BLOCKAGE_NAMES, estimates.blocked_prob.astype(float).T, strict=False)
+        horizons = zip(BLOCKAGE_NAMES, estimates.blocked_prob.astype(float).T, strict=False)
+        columns |= {name: prob for name, prob in horizons if not np.isnan(prob).all()}
     columns["status"] = statuses(estimates, model.unfamiliar_rows(recording))
     if estimates.probes is not None and recording.power_db is not None:
         numbers = np.arange(1, recording.num_beams + 1).astype(str)

@@ -14,13 +14,20 @@ import numpy as np
 from pydantic import Field
 
 from beamsight.evaluation.metrics import SNR_DB, epoch_scores
-from beamsight.methods.baselines import tabulate
+from beamsight.methods.baseline_table import cell_averages, tabulate
 from beamsight.methods.registry import method_named
-from beamsight.recording.fingerprints import data_digest
+from beamsight.recording.digest import data_digest
 from beamsight.recording.joining import joined, renumbered
-from beamsight.recording.labels import BlockageRule, BlockageSettings, Labelled
+from beamsight.recording.labels import BlockageRule, BlockageSettings, Labelled, rsu_positions_deg
 from beamsight.recording.recording import Recording, peak_db
-from beamsight.recording.splits import Split, SplitSettings, reference_test_units, split_recording
+from beamsight.recording.splits import (
+    Split,
+    SplitSettings,
+    in_blocks,
+    needs_blocks,
+    reference_test_units,
+    split_recording,
+)
 from beamsight.runtime.card import (
     BASELINES_FILE,
     PROBING_FILE,
@@ -108,10 +115,10 @@ def train(
         refuse_inside(Path(out), recording)
     if len(recordings) == 1:
         return run_job(job, recordings[0], sensors, Path(out), earlier)
-    recordings = renumbered(recordings)
+    recordings = renumbered([in_blocks(r) if needs_blocks(r) else r for r in recordings])
     if job.split == SplitSettings():  # Each keeps the test drives that it would have alone.
         test = [n for each in recordings for n in reference_test_units(each.split_unit.tolist())]
-        job = job.model_copy(update={"split": SplitSettings(test_drives=tuple(test))})
+        job = job.model_copy(update={"split": SplitSettings(test_units=tuple(test))})
     return run_job(job, joined(recordings), sensors, Path(out), earlier)
 
 
@@ -147,10 +154,9 @@ def run_job(
         check_file(beside, CHECKPOINT)
     recording = recording.with_caches()
     split = split_recording(recording, job.split)
-    if earlier is not None:  # What it was trained on has had a part in the new model too.
-        split = split.model_copy(update={"seen": tuple(sorted({*split.seen, *earlier.split.seen}))})
+    split = split if earlier is None else split.after(earlier.split)
     rows = [split.rows(recording, units) for units in (split.train, split.validation)]
-    rule = BlockageRule.fit(recording.select(rows[0]), job.blockage)
+    rule = BlockageRule.fit(split.with_blocks(recording).select(rows[0]), job.blockage)
     training, validation = (split.labelled(recording, part, rule) for part in rows)
     offered = {recording.name: training.recording.sensors, f"method {job.method}": chosen.sensors}
     if sensors is None and chosen.needs_all:
@@ -169,9 +175,10 @@ def run_job(
         read_options=options_of(recording),
         csi_layout=recording.csi_layout if "csi" in used else None,
         num_beams=recording.num_beams,
-        origins_deg=_origins_deg(training.recording),
+        origins_deg=rsu_positions_deg(training.recording),
         position_reference=recording.position_reference,
         blockage_rule=rule,
+        blockage_horizons=training.horizons,
         noise_db=_noise_db(training.labels),
     )
     write = partial(_write_model, out, card, split, training, validation)
@@ -210,7 +217,9 @@ def _write_model(
     with replacing_folder(out, MODEL_FOLDER) as folder:
         if save_network:
             card = card.model_copy(update=save_network(folder))
-        save_arrays(tabulate(training, card.sensors), folder / BASELINES_FILE)
+        # A MODEL gets shared, so only the method that cannot do without its examples keeps them.
+        summarise = tabulate if card.method == "knn" else cell_averages
+        save_arrays(summarise(training, card.sensors), folder / BASELINES_FILE)
         (folder / SPLIT_FILE).write_text(split.model_dump_json(), encoding="utf-8")
         seal(card, folder)
         # Only a model that opens may replace an earlier one.
@@ -232,16 +241,12 @@ def _require_labels(training: Labelled, sensors: tuple[str, ...]) -> None:
     recording = training.recording
     has_position = recording.position_m is not None and recording.position_reference != "gnss"
     if recording.best_beam is None and training.blocked_within is None and not has_position:
-        raise BeamsightError(f"{recording.name}: has no beam, blockage or position labels to learn")
+        cause = "; its blockage labels are all of one class" * bool(training.one_class)
+        raise BeamsightError(
+            f"{recording.name}: has no beam, blockage or position labels to learn{cause}"
+        )
     if sensors == ("csi",) and recording.position_m is None and (recording.previous_row < 0).all():
         raise BeamsightError(f"{recording.name}: CSI with no history needs position labels")
-
-
-def _origins_deg(recording: Recording) -> tuple[tuple[float, float], ...]:
-    if recording.origin_deg is None:
-        return ()
-    known = recording.origin_deg[np.isfinite(recording.origin_deg).all(axis=1)]
-    return tuple(map(tuple, np.unique(known, axis=0).tolist()))
 
 
 def _noise_db(recording: Recording) -> float | None:

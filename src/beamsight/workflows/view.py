@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from beamsight.evaluation.held_out import HeldOut
 from beamsight.methods.probing import Probing
 from beamsight.runtime.batch import replay
 from beamsight.runtime.model import Model, as_model
@@ -51,7 +52,8 @@ def view(
         refuse_inside(Path(save), recording)
         check_file(Path(save), REPLAY)
     used = model.sensors_for(recording, sensors, probing)
-    unseen = model.split.unseen_rows(recording)
+    held_out = HeldOut(model, recording)
+    unseen = held_out.rows
     drive = int(recording.drive[unseen.argmax()]) if drive is None else drive
     if not (rows := recording.drive == drive).any():
         first, last = recording.drive.min(), recording.drive.max()
@@ -70,7 +72,7 @@ def view(
     with scratch_folder() as scratch:
         path = scratch / "drive.rrd" if save is None else Path(save)
         with replacing_file(path, REPLAY) as draft:
-            write_replay(draft, title, model, shown, replay(estimator, shown, used))
+            write_replay(draft, title, model, held_out.rule, shown, replay(estimator, shown, used))
         if save is None and subprocess.call([sys.executable, "-m", "rerun", "--new", str(path)]):
             raise BeamsightError("the Rerun viewer did not open; use --save FILE.rrd")
     return drive

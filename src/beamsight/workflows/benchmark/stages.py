@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from beamsight.recording.frame import Frame
 from beamsight.recording.recording import Recording
+from beamsight.runtime.horizons import OnlyHorizons
 from beamsight.runtime.model import Model
 from beamsight.runtime.network import Graph, NetworkEstimator
 from beamsight.runtime.tracker import Tracker
@@ -24,7 +25,9 @@ class Stopwatch:
         self, model: Model, graph: Graph | None, recording: Recording, num_vehicles: int
     ) -> None:
         model = Model(model.folder)  # A copy of its own, whose stages can be wrapped.
-        if not isinstance(estimator := model.estimator, NetworkEstimator):
+        estimator = model.estimator
+        estimator = estimator.inner if isinstance(estimator, OnlyHorizons) else estimator
+        if not isinstance(estimator, NetworkEstimator):
             raise BeamsightError(f"{model.folder}: holds no network to time")
         self.times_s: dict[str, list[float]] = defaultdict(list)
         estimator.features = self._timed("front_end", estimator.features)  # type: ignore[method-assign]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from beamsight.methods.registry import METHODS
-from beamsight.recording.fingerprints import data_digest
+from beamsight.recording.digest import data_digest
 from beamsight.recording.labels import BlockageSettings
 from beamsight.recording.recording import Recording
 from beamsight.recording.splits import SplitSettings, split_recording

@@ -76,10 +76,15 @@ def _score(run: Run, model: Model, test: Labelled, in_3d: bool) -> Result:
         "blockage": scorer.blockage(run.sensors),
     }
     tables = {name: table for name, table in tasks.items() if table}
-    return Result(run, model, tables, trace, from_gnss, _remark(model, trace))
+    remarks = _remarks(model, trace) + [
+        f"{count} rows with no {task} answer count as misses"
+        for task, table in tables.items()
+        for count in table.unanswered.values()
+    ]
+    return Result(run, model, tables, trace, from_gnss, "; ".join(remarks))
 
 
-def _remark(model: Model, trace: pd.DataFrame) -> str:
+def _remarks(model: Model, trace: pd.DataFrame) -> list[str]:
     remarks = []
     if (history := model.history) is not None:
         watched = "validation_rmse_m" if "error_m" in trace else "validation_loss"
@@ -91,7 +96,7 @@ def _remark(model: Model, trace: pd.DataFrame) -> str:
             constant_m2 = trace[["east_m", "north_m"]].var(ddof=0).sum()
             if (trace["error_m"] ** 2).mean() >= CONSTANT_SHARE**2 * constant_m2:
                 remarks.append("position no better than a constant")
-    return "; ".join(remarks)
+    return remarks
 
 
 def claims(results: list[Result]) -> list[str]:

@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 
 from beamsight.evaluation import figures, lidar_map, report
 from beamsight.evaluation.formatting import METRICS, cell
+from beamsight.evaluation.held_out import HeldOut
+from beamsight.evaluation.intervals import resampled
 from beamsight.recording.recording import Recording
 from beamsight.runtime.model import Model
 from beamsight.support.outputs import FileKind, check_file, remove_file, replacing_file
@@ -46,13 +48,14 @@ def write_results(
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """Return the rows of results.csv, and the notes that go with them."""
     first = models[runs[0].name]
-    split = first.split
-    test = split.labelled(recording, split.unseen_rows(recording), first.card.blockage_rule)
+    split, held_out = first.split, HeldOut(first, recording)
+    test = held_out.test
     results = score_runs(runs, models, test)
     kind = "Simulated" if recording.is_simulated else "Real"
     notes = (
         *(LEAKING_NOTE,) * split.leaks,
         f"{kind} data: {test.counted.sum()} test rows; the {how.budget} budget; seed {how.seed}.",
+        *held_out.notes(),
         *claims(results),
         *(f"{each.run.name}: {each.remark}." for each in results if each.remark),
     )
@@ -81,7 +84,7 @@ def write_results(
     report.write_report(
         folder / REPORT_FILE,
         title=f"Comparison on {recording.name}",
-        lead=(*notes, "In brackets: 95% intervals from resampling the test drives."),
+        lead=(*notes, f"In brackets: 95% intervals from resampling {resampled(test)[0]}s."),
         grids=grids,
         drawn=drawn,
         worst=report.worst_frames(results[0].trace, test.recording),
@@ -116,7 +119,7 @@ def _task_grid(task: str, results: list[Result]) -> report.Grid | None:
     table = own[0].tables[task]
     shown = [m for m in SHOWN[task] if any(np.isfinite(each.value(m)) for each in own)]
     basis = table.basis
-    if table.positives:
+    if "f1_now" in table.positives:
         basis += f" {table.positives['f1_now']} of {table.frames} rows are blocked."
     elif task == "beam":
         basis = "Models with sweep or csi assume a full measurement one frame earlier."
