@@ -43,7 +43,7 @@ def teacher():
 
 
 def remembered_teacher(picture):
-    """The default teacher, asked once for each picture."""
+    """The default teacher, asked once for each picture so that the seeds share its time."""
     key = hash(picture.tobytes())
     if key not in _labels:
         _labels[key] = teacher()(picture)
@@ -66,7 +66,7 @@ def junction_scores(folder, frames, found):
     truth = pd.read_csv(folder / "image-boxes.csv").merge(pd.read_csv(folder / "traffic.csv"))
     truth = truth[truth.frame.isin(frames) & (truth.kind != "trafficcone")]
     is_wanted = truth.kind.isin(VEHICLES) & (np.hypot(truth.east_m, truth.north_m) <= REACH_M)
-    corners = truth[["xmin_px", "ymin_px", "xmax_px", "ymax_px"]] / (960, 540, 960, 540)
+    corners = truth[["xmin_px", "ymin_px", "xmax_px", "ymax_px"]] / [960, 540, 960, 540]
     recalled = right = 0
     for frame, boxes in zip(frames, map(corners_of, found), strict=True):
         recalled += len(matches(corners[is_wanted & (truth.frame == frame)].to_numpy(), boxes)[0])
@@ -132,11 +132,10 @@ def row(data, detector, runs):
 
 
 def compare(data, fit, pictures, score, num_seeds, is_real=True):
-    later = CameraSettings(teacher="__main__:remembered_teacher") if is_real else CameraSettings()
-    runs = [
-        measured(fit, later if seed else CameraSettings(), seed, pictures, score)
-        for seed in range(num_seeds)
-    ]
+    settings = (
+        CameraSettings(teacher="__main__:remembered_teacher") if is_real else CameraSettings()
+    )
+    runs = [measured(fit, settings, seed, pictures, score) for seed in range(num_seeds)]
     row(data, "default", runs)
     row(
         data,

@@ -8,13 +8,13 @@ from jaxtyping import Float, UInt8
 
 from beamsight.perception.camera.background import Background, Foreground, Picture
 from beamsight.perception.camera.overlap import boxes_of, without_duplicates
-from beamsight.sensors.raw import shrunk
 from beamsight.support.onnx_session import onnx_session
 from beamsight.support.stored import Stored
 
 MOST_PIXELS = 480 * 272
 """Of the network's input. Its sides are multiples of `SIDE_STEP_PX`, the coarsest stride."""
 SIDE_STEP_PX = 16
+LEAST_HALVED_RATIO = 1.8
 CELL_PX = 4
 """The network answers once for each square of this side."""
 INPUT_NAME = "stack"
@@ -69,8 +69,8 @@ class BoxFinder(Stored):
     def compared(self, picture: Picture) -> tuple[UInt8[np.ndarray, "_ _ 3"], Foreground]:
         """The picture at the network's size, and how it differs from the background."""
         height_px, width_px = self.background.noise.shape
-        small = shrunk(picture, 2 * width_px, 2 * height_px)
-        return small, self.background.foreground(shrunk(small, width_px, height_px))
+        small, half = resized(picture, 2 * width_px, 2 * height_px)
+        return small, self.background.foreground(half)
 
     @cached_property
     def _network(self) -> _Network | None:
@@ -104,9 +104,26 @@ def input_size_px(picture: Picture) -> tuple[int, int]:
     return width * SIDE_STEP_PX, height * SIDE_STEP_PX
 
 
+def resized(picture: Picture, width_px: int, height_px: int) -> tuple[np.ndarray, np.ndarray]:
+    """At this size, and at half of it.
+
+    Halving prevents aliasing and is ten times faster than averaging over any other area, so it
+    goes on even a little past the size, as from 540 rows to 270 for 272.
+    """
+    import cv2  # Slow to import, and most models have no camera.
+
+    def halved(image: np.ndarray) -> np.ndarray:
+        return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+    while min(picture.shape[1] / width_px, picture.shape[0] / height_px) > LEAST_HALVED_RATIO:
+        picture = halved(picture)
+    small = cv2.resize(picture, (width_px, height_px))
+    return small, halved(small)
+
+
 def stacked(small: Picture, foreground: Foreground) -> Stack:
     """The network's input: red, green, blue and the contrast with the background."""
-    import cv2  # Slow to import, and most models have no camera.
+    import cv2
 
     contrast = cv2.convertScaleAbs(np.sqrt(foreground.contrast), alpha=_BYTES_PER_ROOT_CONTRAST)
     stack = cv2.cvtColor(small, cv2.COLOR_RGB2RGBA)

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from beamsight.perception.camera.background import Background, Picture
-from beamsight.perception.camera.finder import BoxFinder, input_size_px, is_blank, stacked
+from beamsight.perception.camera.finder import BoxFinder, input_size_px, is_blank, resized, stacked
 from beamsight.perception.camera.overlap import area, corners_of
 from beamsight.perception.camera.settings import (
     AUTO,
@@ -19,7 +19,6 @@ from beamsight.perception.camera.settings import (
 )
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.recording import Recording
-from beamsight.sensors.raw import shrunk
 from beamsight.support.errors import BeamsightError
 from beamsight.support.progress import with_progress
 from beamsight.training.camera.examples import Labelled
@@ -107,7 +106,7 @@ def _without_network(pictures: Pictures, name: str) -> BoxFinder:
     for _, picture in _sampled(pictures, BACKGROUND_FRAMES):
         if not halves:
             width_px, height_px = input_size_px(picture)
-        halves.append(shrunk(shrunk(picture, width_px, height_px), width_px // 2, height_px // 2))
+        halves.append(resized(picture, width_px, height_px)[1])
     if not halves:
         raise BeamsightError(f"{name}: every training picture is missing, damaged or blank")
     return BoxFinder(background=Background.fit(halves))
