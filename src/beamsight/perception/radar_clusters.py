@@ -51,7 +51,7 @@ def bodies(
     parts = _link(points, NEIGHBOURS)
     means, depth_m = _means(points, _link(_means(points, parts)[0], PARTS)[parts])
     kept = np.flatnonzero(np.abs(means.speed_mps) > still_mps)
-    kept = kept[np.array([not _is_limb(means, body) for body in kept], np.bool_)]
+    kept = kept[np.array([not _is_limb(means, int(body)) for body in kept], np.bool_)]
     offset_m, covariance_m2 = np.empty((len(kept), 2)), np.empty((len(kept), 2, 2))
     for index, body in enumerate(kept):
         range_m = means.range_m[body] + min(DEEPER_SHARE * depth_m[body], MOST_DEEPER_M)
