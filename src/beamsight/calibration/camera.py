@@ -5,10 +5,11 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from beamsight.calibration.camera_references import FIRST_BIAS_M, Matches, References
-from beamsight.calibration.camera_sample import RowReader, Sample
+from beamsight.calibration.camera_sample import RUN_FRAMES, RowReader, Sample, thinned
 from beamsight.calibration.camera_traffic import (
     CAR_SIZE,
     TILT,
+    Fit,
     adjusted,
     cauchy,
     self_calibrated,
@@ -28,11 +29,14 @@ _LEAST_BOXES = 10
 _LEAST_MATCHES = 15
 _SCALES = (0.5, 2.0)
 """How far the references may contradict the sizes of cars."""
+_NUM_POSE_FRAMES = 200
 _NUM_TRIED = 3
 _NUM_ROUNDS = 4
-_SAME_POLE_M = 0.5
-_CONVINCING = 0.15
-"""The share of the references that meet a box, beyond those that do by chance."""
+_NUM_ERROR_BOXES = 100
+_SAME_POLE_M = 1.0
+_CONVINCING_Z, _CONVINCING_PRODUCT = 5.0, 1.2
+"""A gain over chance convinces by its z-score over the runs. A short clip has too few runs for
+that, so its z-score times the mean gain, a log likelihood, may do instead."""
 
 
 def fit_camera(
@@ -62,17 +66,16 @@ def fit_camera(
     camera = with_edge_noise(camera, sample)
     shape = (*TILT, *(["aspect"] if aspect is None else []))
     fits = [self_calibrated(camera.model_copy(update={"focal": f}), sample, shape) for f in _FOCALS]
-    starts = [start for start, _ in sorted(fits, key=lambda fit: fit[1])]
+    starts = [fit.camera for fit in sorted(fits, key=lambda fit: fit.cost)]
 
     known = [] if landmarks is None else [References.of_landmarks(sample, landmarks)]
     if references_m is not None:
         known.append(References.of_vehicles(sample, training, references_m))
     known = [each for each in known if len(each.frame) >= _LEAST_MATCHES]
-    located = _located(starts, sample, known, ("east", "north", "yaw", "focal", *shape))
+    located = _located(starts, sample, known, ("east", "north", "yaw", "lag", "focal", *shape))
     if located is not None:
         return located
-    camera, _ = adjusted(starts[0], ("focal", *shape), size_residuals(sample))
-    return with_flow(camera, sample)
+    return with_flow(adjusted(starts[0], ("focal", *shape), size_residuals(sample)).camera, sample)
 
 
 def _surveyed(camera: BoxesDetector, pose: Pinhole, sample: Sample, name: str) -> BoxesDetector:
@@ -98,7 +101,7 @@ def _surveyed(camera: BoxesDetector, pose: Pinhole, sample: Sample, name: str) -
     camera = with_edge_noise(camera, sample)
     for _ in range(2):
         free = ("height",) if road_up_m is None else CAR_SIZE
-        camera, _ = adjusted(with_flow(camera, sample), free, size_residuals(sample))
+        camera = adjusted(with_flow(camera, sample), free, size_residuals(sample)).camera
     return camera.model_copy(update={"road_up_m": up_m - camera.height_m})
 
 
@@ -115,7 +118,7 @@ def _located(
     free = (*free, "distortion", *CAR_SIZE)
     for references in known:
         fitted, matches = _refined(camera, sample, references, free, _NUM_ROUNDS)
-        if _significance(fitted, sample, references, matches.bias_m()) > _CONVINCING:
+        if _is_convincing(fitted, sample, references, matches.bias_m()):
             changes: dict[str, object] = {"is_located": True}
             if (correction_m := matches.correction_m()) is not None:
                 changes["correction_m"] = correction_m
@@ -127,7 +130,7 @@ def _found(
     starts: list[BoxesDetector], sample: Sample, references: References, free: tuple[str, ...]
 ) -> BoxesDetector | None:
     """The best of the self-calibrated cameras, turned and shifted onto the references."""
-    frames = np.unique(references.frame)
+    frames = thinned(np.unique(references.frame), _NUM_POSE_FRAMES)
     known_m = [references.position_m[references.frame == frame] for frame in frames]
     posed = []
     for start in starts:
@@ -143,12 +146,12 @@ def _found(
             posed.append(start.model_copy(update=fields))
 
     def significance(camera: BoxesDetector) -> float:
-        return _significance(camera, sample, references, FIRST_BIAS_M / 2)
+        return float(_gains(camera, sample, references, FIRST_BIAS_M / 2).mean())
 
     tried = sorted(posed, key=significance, reverse=True)[:_NUM_TRIED]
     tried = [_refined(each, sample, references, (*free, *CAR_SIZE), 1)[0] for each in tried]
     best = max(tried, key=significance, default=None)
-    return best if best is not None and significance(best) > _CONVINCING else None
+    return best if best and _is_convincing(best, sample, references, FIRST_BIAS_M / 2) else None
 
 
 def _refined(
@@ -165,10 +168,20 @@ def _refined(
         if matches.is_matched.sum() < _LEAST_MATCHES:
             break
         bias_m = matches.bias_m()
-        camera, _ = adjusted(camera, free, matches.residuals(bias_m), sizes, _off_pole, steps=6)
-        camera = with_flow(camera, sample)
+        fit = adjusted(camera, free, matches.residuals(bias_m), sizes, _off_pole, steps=6)
+        camera = with_flow(_with_pose_error(fit, matches), sample)
         matches = Matches.of(camera, sample, references, bias_m)
     return camera, matches
+
+
+def _with_pose_error(fit: Fit, matches: Matches) -> BoxesDetector:
+    box = thinned(matches.box[matches.is_matched], _NUM_ERROR_BOXES)
+    centre_m, *others_m = (
+        camera.place(matches.sample.boxes[box], matches.sample.hidden[box]).position_m
+        for camera in (fit.camera, *fit.deviates)
+    )
+    variance_m2 = ((np.array(others_m) - centre_m) ** 2).sum(axis=0).mean()
+    return fit.camera.model_copy(update={"pose_error_m": float(np.sqrt(variance_m2))})
 
 
 def _off_pole(camera: BoxesDetector) -> np.ndarray:
@@ -178,11 +191,22 @@ def _off_pole(camera: BoxesDetector) -> np.ndarray:
     return np.concatenate([cauchy(offset_m / _SAME_POLE_M) for offset_m in offsets_m])
 
 
-def _significance(
+def _gains(
     camera: BoxesDetector, sample: Sample, references: References, bias_m: float
-) -> float:
+) -> Float[np.ndarray, " reference"]:
+    """How much better each reference fits the boxes of its own frame than those of another."""
     own, chance = (
-        Matches.of(camera, sample, each, bias_m).evidence.mean()
+        Matches.of(camera, sample, each, bias_m).evidence
         for each in (references, references.out_of_step())
     )
-    return float(own - chance)
+    return own - chance
+
+
+def _is_convincing(
+    camera: BoxesDetector, sample: Sample, references: References, bias_m: float
+) -> bool:
+    gains = _gains(camera, sample, references, bias_m)
+    if gains.sum() <= 0:
+        return False
+    z = gains.sum() / np.linalg.norm(np.bincount(references.frame // RUN_FRAMES, gains))
+    return bool(z > _CONVINCING_Z or z * gains.mean() > _CONVINCING_PRODUCT)

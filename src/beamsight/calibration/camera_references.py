@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
-from scipy.sparse import block_diag, csr_array
+from scipy.sparse import block_diag, coo_array, csr_array
 
 from beamsight.calibration.camera_sample import RUN_FRAMES, RowReader, Sample, smooth_map, thinned
-from beamsight.calibration.camera_traffic import Residuals, cauchy
+from beamsight.calibration.camera_traffic import MAD_TO_SIGMA, Residuals, cauchy
 from beamsight.perception.boxes import BoxesDetector
-from beamsight.perception.boxes_geometry import read_map
+from beamsight.perception.boxes_picture import read_map
 from beamsight.recording.recording import Recording, group_rows
 
 FIRST_BIAS_M = 3.0
@@ -23,14 +23,17 @@ _DRIFT_SHARE = 0.35
 """Of the bias: how far it strays within a stretch."""
 _LASTING_SHARE = 0.5
 """Of a detection's variance: the part that comes from the vehicle's shape, and so persists."""
-_GATE = 12.0
-"""A squared Mahalanobis distance."""
+_GATE, _BIAS_GATE = 4.6, 12.0
+"""Squared Mahalanobis distances. The first is tight: a hidden car's neighbour must not pass."""
+_MARGIN = 2.0
+"""A bias must beat every other that picks mostly other boxes, by this log likelihood."""
 _MISS = 0.05
+"""The likelihood of a reference whose vehicle has no box, against 1 for a perfect match."""
 _NUM_NEAREST, _NUM_BIASES = 6, 40
-_MOST_LANDMARK_FRAMES, _MOST_REFERENCES, _MOST_FITTED = 150, 3000, 900
-_NUM_FOLDS = 4
-_PRIOR_WEIGHTS = (1.0, 5.0, 25.0)
-_LEAST_GAIN = 0.05
+_MOST_LANDMARK_FRAMES, _MOST_REFERENCES, _MOST_FITTED = 150, 2000, 900
+_NUM_FOLDS, _NUM_REWEIGHTINGS = 4, 4
+_PRIOR_WEIGHTS = (0.3, 2.0, 12.0)
+_SIGNIFICANT = 2.5
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Matches:
     references: References
     box: Int[np.ndarray, " reference"]
     closeness: Float[np.ndarray, " reference"]
-    """exp(-d^2 / 2) for the Mahalanobis distance d, with the stretch's bias removed."""
+    """exp(-d^2 / 2) for the Mahalanobis distance d, less the stretch's bias; 0 where in doubt."""
     evidence: Float[np.ndarray, " reference"]
     """Its share of the log likelihood."""
     miss_m: Float[np.ndarray, "reference 2"]
@@ -102,14 +105,21 @@ class Matches:
         # A vague detection fits anything, so it is worth less.
         density = is_box * whiten[..., 0, 0] * whiten[..., 1, 1] * (_NOISE_M**2 + slack_m**2)
 
-        common_m = np.zeros_like(references.position_m)
+        common_m, is_clear = np.zeros((len(box), 2)), np.ones(len(box), bool)
         if references.stretch is not None:
             for rows in group_rows(references.stretch):
-                common_m[rows] = _likeliest_bias(miss_m[rows], whiten[rows], density[rows], bias_m)
+                common_m[rows], is_clear[rows] = _likeliest_bias(
+                    miss_m[rows], whiten[rows], density[rows], bias_m
+                )
         distance = _squared_distance(whiten, miss_m - common_m[:, None])
         best = np.arange(len(box)), (density * np.exp(-distance / 2)).argmax(axis=1)
         closeness = is_box[best] * np.exp(-distance[best] / 2)
         evidence = np.log1p(density[best] * closeness / _MISS)
+        # A box is one road user, so of the references that claim it only the best keeps it.
+        order = np.argsort(-evidence, kind="stable")
+        is_kept = np.zeros(len(order), bool)
+        is_kept[order[np.unique(box[best][order], return_index=True)[1]]] = True
+        closeness, evidence = is_kept * is_clear * closeness, is_kept * evidence
         covariance_m2 = placed.covariance_m2[index[best]]
         return cls(sample, references, box[best], closeness, evidence, miss_m[best], covariance_m2)
 
@@ -124,14 +134,13 @@ class Matches:
         return self.sample.tracklet[self.box] if stretch is None else stretch
 
     def bias_m(self) -> float:
-        """The references' slow error, from the median of the vehicles' mean misses."""
+        """The references' slow error, as seen across the line of sight, where a camera is sharp."""
         matched = np.flatnonzero(self.is_matched)
         if not len(matched):
             return FIRST_BIAS_M
-        groups = group_rows(self.vehicle[matched])
-        mean_m = [np.linalg.norm(self.miss_m[matched[rows]].mean(axis=0)) for rows in groups]
-        rayleigh_median = np.sqrt(2 * np.log(2))
-        return max(float(np.median(mean_m) / rayleigh_median), _LEAST_BIAS_M)
+        sharpest = np.linalg.eigh(self.covariance_m2[matched]).eigenvectors[..., 0]
+        across_m = np.abs((self.miss_m[matched] * sharpest).sum(axis=1))
+        return max(MAD_TO_SIGMA * float(np.median(across_m)), _LEAST_BIAS_M)
 
     def residuals(self, bias_m: float) -> Residuals:
         """Generalised least squares. A vehicle's misses at times s and t have the covariance
@@ -139,7 +148,8 @@ class Matches:
             exp(-|s - t| / memory) (b^2 I + a C_s^1/2 C_t^1/2) + [s = t] (n^2 I + (1 - a) C_t)
 
         for bias b, noise n and the detections' covariance C. So a biased track still tells its
-        length and direction, while its place counts only once.
+        length and direction, while its place counts only once. Misses are first averaged over
+        each run, or the fit would shrink the scene to shrink the boxes' jitter.
         """
         fitted = np.flatnonzero(self.is_matched)
         fitted = thinned(fitted, _MOST_FITTED)
@@ -160,7 +170,7 @@ class Matches:
             joint = memory[..., None, None] * (lasting + bias_m**2 * np.eye(2))
             joint[np.diag_indices(len(runs))] += own_m2[runs]
             joint = joint.transpose(0, 2, 1, 3).reshape(2 * len(runs), -1)
-            blocks.append(np.linalg.inv(np.linalg.cholesky(joint)))
+            blocks.append(coo_array(np.linalg.inv(np.linalg.cholesky(joint))))
         whiten = block_diag(blocks, format="csr")
         boxes, hidden = self.sample.boxes[self.box[fitted]], self.sample.hidden[self.box[fitted]]
         to_m = self.references.position_m[fitted]
@@ -175,21 +185,30 @@ class Matches:
         """A smooth map of the misses, if it also helps vehicles that it was not made from."""
         kept = self.is_matched
         boxes, miss_m = self.sample.boxes[self.box[kept]], self.miss_m[kept]
-        weight = np.sqrt(self.closeness[kept])
-        fold = np.unique(self.vehicle[kept], return_inverse=True)[1] % _NUM_FOLDS
+        vehicle = np.unique(self.vehicle[kept], return_inverse=True)[1]
+        fold = vehicle % _NUM_FOLDS
 
         def mapped(rows: np.ndarray, prior_weight: float) -> np.ndarray:
-            return smooth_map(boxes[rows], miss_m[rows], weight[rows], np.zeros(2), prior_weight)
+            """A local median, by Weiszfeld's iteration: some drives' GNSS is metres off."""
+            map_m = np.zeros((1, 1, 2))
+            for _ in range(_NUM_REWEIGHTINGS):
+                left_m = np.linalg.norm(miss_m[rows] - read_map(map_m, boxes[rows]), axis=1)
+                weight = _NOISE_M / np.maximum(left_m, _NOISE_M)
+                map_m = smooth_map(boxes[rows], miss_m[rows], weight, np.zeros(2), prior_weight)
+            return map_m
 
-        def held_out_error(prior_weight: float) -> float:
-            left_m = [
-                miss_m[fold == k] - read_map(mapped(fold != k, prior_weight), boxes[fold == k])
-                for k in range(_NUM_FOLDS)
-            ]
-            return float(np.linalg.norm(np.concatenate(left_m), axis=1).mean())
+        def gains_m(prior_weight: float) -> np.ndarray:
+            """For each vehicle, from a map that was made without it."""
+            left_m = miss_m.copy()
+            for rows in group_rows(fold):
+                left_m[rows] -= read_map(mapped(fold != fold[rows[0]], prior_weight), boxes[rows])
+            gain_m = np.linalg.norm(miss_m, axis=1) - np.linalg.norm(left_m, axis=1)
+            return np.bincount(vehicle, gain_m) / np.bincount(vehicle)
 
-        error_m, prior_weight = min((held_out_error(each), each) for each in _PRIOR_WEIGHTS)
-        if error_m > (1 - _LEAST_GAIN) * np.linalg.norm(miss_m, axis=1).mean():
+        prior_weight = max(_PRIOR_WEIGHTS, key=lambda each: gains_m(each).sum())
+        gain_m = gains_m(prior_weight)
+        # A sign-flip test: with few vehicles, a map of their own biases helps now and then.
+        if gain_m.sum() <= _SIGNIFICANT * np.linalg.norm(gain_m):
             return None
         return mapped(np.arange(len(boxes)), prior_weight)
 
@@ -206,13 +225,17 @@ def _likeliest_bias(
     whiten: Float[np.ndarray, "time box 2 2"],
     density: Float[np.ndarray, "time box"],
     bias_m: float,
-) -> Float[np.ndarray, " 2"]:
-    """The offset at which some box keeps one vehicle company. Passing traffic does not."""
-    is_near = (density > 0) & ((miss_m**2).sum(axis=-1) < _GATE * bias_m**2)
+) -> tuple[Float[np.ndarray, " 2"], bool]:
+    """The offset at which a box keeps one vehicle company, and whether it has no rival."""
+    is_near = (density > 0) & ((miss_m**2).sum(axis=-1) < _BIAS_GATE * bias_m**2)
     near_m = miss_m[is_near]
     trials_m = np.vstack([np.zeros(2), near_m[thinned(np.arange(len(near_m)), _NUM_BIASES)]])
     distance = _squared_distance(whiten, miss_m - trials_m[:, None, None])
     fit = np.log(_MISS + (density * np.exp(-distance / 2)).max(axis=-1))
     # Neighbouring frames say much the same.
     evidence = fit.sum(axis=-1) / np.sqrt(len(miss_m))
-    return trials_m[(evidence - (trials_m**2).sum(axis=1) / bias_m**2 / 2).argmax()]
+    evidence -= (trials_m**2).sum(axis=1) / bias_m**2 / 2
+    best_m = trials_m[evidence.argmax()]
+    is_rival = _squared_distance(whiten, miss_m - best_m).argmin(axis=1) != distance.argmin(axis=2)
+    rival = evidence[is_rival.mean(axis=1) > 0.5].max(initial=-np.inf)
+    return best_m, evidence.max() > rival + _MARGIN

@@ -7,8 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.ndimage import gaussian_filter
 
-from beamsight.perception.boxes import usable_boxes
-from beamsight.perception.boxes_geometry import hidden_edges
+from beamsight.perception.boxes_picture import hidden_edges, usable_boxes
 from beamsight.recording.recording import NOMINAL_STEP_S, Recording, group_rows
 
 NUM_RUNS = 75
@@ -19,6 +18,8 @@ MAP_NODES = 65
 _MAP_BLUR = (0.02, 0.04)
 """Down and across the picture. Lanes lie closer together down it."""
 _LEAST_OVERLAP = 0.2
+_LONGEST_STEP = 3
+"""In frames, since the camera may be slower than the radio."""
 
 type RowReader = Callable[[int], np.ndarray | None]
 
@@ -41,7 +42,7 @@ class Sample:
         starts = np.linspace(0, max(len(instants) - RUN_FRAMES, 0), NUM_RUNS).astype(int)
         chosen = np.unique(starts[:, None] + np.arange(RUN_FRAMES))
         rows, times_s, found, tracklets = [], [], [np.zeros((0, 4))], [np.zeros(0, int)]
-        last, num_boxes = (None, None), 0
+        last_drive, last_instant, num_boxes = None, 0, 0
         clock_s = training.time_s
         if clock_s is None or not np.isfinite(clock_s).all():
             clock_s = training.frame * NOMINAL_STEP_S
@@ -49,13 +50,14 @@ class Sample:
             row = int(instants[instant][0])
             if (measurement := read(row)) is None:
                 continue
-            boxes = usable_boxes(measurement)
+            boxes = usable_boxes(np.ascontiguousarray(measurement, float))
             boxes = boxes[np.argsort(-boxes[:, 2] * boxes[:, 3], kind="stable")[:MOST_BOXES]]
             tracklet = num_boxes + np.arange(len(boxes))
-            if last == (training.drive[row], instant - 1):
+            if training.drive[row] == last_drive and instant - last_instant <= _LONGEST_STEP:
                 before, now = _continued(found[-1], boxes)
                 tracklet[now] = tracklets[-1][before]
-            last, num_boxes = (training.drive[row], instant), num_boxes + len(boxes)
+            last_drive, last_instant = training.drive[row], instant
+            num_boxes += len(boxes)
             times_s.append(clock_s[row])
             rows.append(instants[instant])
             found.append(boxes)
@@ -108,15 +110,16 @@ def smooth_map(
     boxes: Float[np.ndarray, "box 4"],
     values: Float[np.ndarray, "box value"],
     weight: Float[np.ndarray, " box"],
-    prior: Float[np.ndarray, " value"],
+    prior: Float[np.ndarray, "... value"],
     prior_weight: float,
+    breadth: float = 1.0,
 ) -> Float[np.ndarray, "row column value"]:
     """Kernel regression over the picture, for `read_map`. Far from any box it gives `prior`."""
     foot = np.column_stack([boxes[:, 1] + boxes[:, 3] / 2, boxes[:, 0]])
     row, column = np.rint(foot * (MAP_NODES - 1)).astype(int).T
     sums = np.zeros((MAP_NODES, MAP_NODES, values.shape[1] + 1))
     np.add.at(sums, (row, column), np.column_stack([values * weight[:, None], weight]))
-    blur = np.multiply(_MAP_BLUR, MAP_NODES - 1)
+    blur = np.multiply(_MAP_BLUR, breadth * (MAP_NODES - 1))
     sums = gaussian_filter(sums, blur, mode="constant", axes=(0, 1)) * 2 * np.pi * blur.prod()
     return (sums[..., :-1] + prior_weight * prior) / (sums[..., -1:] + prior_weight)
 

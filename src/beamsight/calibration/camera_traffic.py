@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from functools import lru_cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -21,26 +22,40 @@ _PRIORS = {
     "yaw": (0.0, 1e3),
     "pitch": (0.2, 0.6),
     "roll": (0.0, 0.05),
-    "distortion": (0.0, 0.15),
+    "distortion": (0.0, 0.05),
+    "lag": (0.0, 0.1),
     "height": (np.log(5), 1.0),
     "focal": (np.log(0.8), 0.5),
     "aspect": (np.log(USUAL_ASPECT), 0.03),
     **dict.fromkeys(CAR_SIZE, (0.0, 0.06)),
 }
-_ASPECT = list(_PRIORS).index("aspect")
-"""Its prior has heavy tails: most pictures are 16:9, and the others far from it."""
+_HEAVY_TAILED = [list(_PRIORS).index(name) for name in ("aspect", "distortion", "lag")]
+"""Most cameras are close to the mean, and the others far from it."""
 _NUM_JUDGED = 300
-_INDEPENDENT_BOXES = 40
+_TRACKLETS_A_CAR, _INDEPENDENT_CARS = 20, (8, 40)
 """What all the boxes' sizes count for: the same cars recur, and their shape is only a model."""
 _PITCHES_RAD = np.radians([-10, -5, 0, 3, 6, 10, 14, 18, 23, 28, 35, 45, 60, 75])
 _HEIGHTS_M = (1.5, 2.5, 4.0, 6.0, 9.0, 14.0, 25.0)
-_FLOW_FRAMES = 4
-_MOVED_M = 1.0
+_FLOW_FRAMES = 5
+_MOVED = 3.0
+"""A squared Mahalanobis distance."""
+_USUAL_MOVE_M = 5.0
+_FASTEST_MPS = 60.0
 _MOST_CERTAIN = 0.97
-_EDGE_NOISES = (0.015, 0.1)
-_MAD_TO_SIGMA = 1.4826
+_LEAST_TRIPLES = 40
+_EDGE_NOISES = (0.03, 0.1)
+"""A steady detector errs too, in ways that jitter does not show."""
+MAD_TO_SIGMA = 1.4826
 
 type Residuals = Callable[[BoxesDetector], np.ndarray]
+
+
+class Fit(NamedTuple):
+    camera: BoxesDetector
+    cost: float
+    """The sum of the squared residuals."""
+    deviates: list[BoxesDetector]
+    """One standard deviation away, along each axis of the posterior (Laplace's approximation)."""
 
 
 def size_residuals(sample: Sample, most: int = _NUM_JUDGED) -> Residuals:
@@ -48,7 +63,8 @@ def size_residuals(sample: Sample, most: int = _NUM_JUDGED) -> Residuals:
     whole = np.flatnonzero(sample.is_whole)
     judged = thinned(whole if len(whole) else np.arange(len(sample.boxes)), most)
     boxes, hidden = sample.boxes[judged], sample.hidden[judged]
-    weight = np.sqrt(min(_INDEPENDENT_BOXES / len(judged), 1))
+    worth = np.clip(len(np.unique(sample.tracklet)) / _TRACKLETS_A_CAR, *_INDEPENDENT_CARS)
+    weight = np.sqrt(min(worth / len(judged), 1))
     usual = BoxesDetector().place(boxes, hidden, cars_only=True).car_log_spread.mean()
 
     def residuals(camera: BoxesDetector) -> np.ndarray:
@@ -68,12 +84,12 @@ def cauchy(residuals: Float[np.ndarray, "*batch k"], scale: float = 2.0) -> np.n
 
 def adjusted(
     camera: BoxesDetector, free: Collection[str], *terms: Residuals, steps: int = 12
-) -> tuple[BoxesDetector, float]:
-    """The most probable values of the `free` parameters, and their sum of squared residuals."""
+) -> Fit:
+    """The most probable values of the `free` parameters, given the terms and the priors."""
     start = np.array(
         [
             *camera.position_m, camera.yaw_rad, camera.pitch_rad, camera.roll_rad,
-            camera.distortion,
+            camera.distortion, camera.lag_s,
             *np.log([camera.height_m, camera.focal, camera.aspect, *camera.car_scale]),
         ]
     )  # fmt: skip
@@ -93,14 +109,15 @@ def adjusted(
     def moved(change: np.ndarray) -> tuple[BoxesDetector, np.ndarray]:
         values = start.copy()
         values[is_free] += change
-        east, north, yaw, pitch, roll, distortion = values[:6].tolist()
-        height, focal, aspect, *car = np.exp(values[6:].clip(-5, 5)).tolist()
+        east, north, yaw, pitch, roll, distortion, lag = values[:7].tolist()
+        height, focal, aspect, *car = np.exp(values[7:].clip(-5, 5)).tolist()
         fields = {
             "position_m": (east, north),
             "yaw_rad": yaw,
             "pitch_rad": pitch,
             "roll_rad": roll,
             "distortion": min(max(distortion, -0.5), 3.0),
+            "lag_s": lag,
             "height_m": height,
             "focal": focal,
             "aspect": aspect,
@@ -108,7 +125,7 @@ def adjusted(
             "flow": zoomed_flow(focal / camera.focal),
         }
         from_prior = (values - mean) / sigma
-        from_prior[_ASPECT] = cauchy(from_prior[_ASPECT, None])[0]
+        from_prior[_HEAVY_TAILED] = cauchy(from_prior[_HEAVY_TAILED, None])[:, 0]
         return camera.model_copy(update=fields), from_prior
 
     def residuals(change: np.ndarray) -> np.ndarray:
@@ -117,12 +134,12 @@ def adjusted(
 
     step = np.where(np.arange(len(start)) < 2, 5.0, 0.1)[is_free]
     fit = least_squares(residuals, np.zeros(len(step)), x_scale=step, max_nfev=steps, ftol=1e-3)
-    return moved(fit.x)[0], 2 * fit.cost
+    _, sharpness, axes = np.linalg.svd(fit.jac, full_matrices=False)
+    deviates = [moved(fit.x + axis)[0] for axis in axes / sharpness[:, None]]
+    return Fit(moved(fit.x)[0], 2 * fit.cost, deviates)
 
 
-def self_calibrated(
-    camera: BoxesDetector, sample: Sample, free: Collection[str]
-) -> tuple[BoxesDetector, float]:
+def self_calibrated(camera: BoxesDetector, sample: Sample, free: Collection[str]) -> Fit:
     """For the camera's focal length, the tilt and height that make most boxes those of cars."""
     few = size_residuals(sample, _NUM_JUDGED // 5)
     trials = (
@@ -130,37 +147,50 @@ def self_calibrated(
         for pitch_rad, height_m in product(_PITCHES_RAD, _HEIGHTS_M)
     )
     camera = min(trials, key=lambda trial: float(np.sum(few(trial) ** 2)))
-    camera, _ = adjusted(camera, TILT, few)
+    camera = adjusted(camera, TILT, few).camera
     return adjusted(with_flow(camera, sample), free, size_residuals(sample))
 
 
 def with_flow(camera: BoxesDetector, sample: Sample) -> BoxesDetector:
-    """The camera with the heading of the traffic in each part of its picture."""
+    """The camera with the heading and the velocity of the traffic in each part of its picture."""
     later, is_whole = sample.later(_FLOW_FRAMES), sample.is_whole
     start = np.flatnonzero((later >= 0) & is_whole & is_whole[later])
     start = thinned(start, 5 * _NUM_JUDGED)
+    took_s = sample.time_s[sample.frame[later[start]]] - sample.time_s[sample.frame[start]]
+    start, took_s = start[took_s > 0], took_s[took_s > 0]
+    own_axes = camera.model_copy(update={"yaw_rad": 0.0, "lag_s": 0.0})
     before, after = (
-        camera.place(sample.boxes[boxes], sample.hidden[boxes]) for boxes in (start, later[start])
+        own_axes.place(sample.boxes[each], sample.hidden[each]) for each in (start, later[start])
     )
-    moved_m = (after.position_m - before.position_m) @ [1, 1j] * np.exp(-1j * camera.yaw_rad)
-    noise_m2 = np.trace(before.covariance_m2 + after.covariance_m2, axis1=1, axis2=2)
-    # Jitter along the line of sight must not pass for motion.
-    weight = np.clip(np.abs(moved_m) ** 2 / (noise_m2 + _MOVED_M**2) - 1, 0, 1)
-    doubled = 2 * np.angle(moved_m)
+    moved_m = after.position_m - before.position_m
+    noise_m2 = before.covariance_m2 + after.covariance_m2
+    distance = np.einsum("ni,nij,nj->n", moved_m, np.linalg.inv(noise_m2), moved_m)
+    # Jitter along the line of sight must not pass for motion. Weighting by length makes the mean
+    # that of the vectors, which such jitter does not turn.
+    length_m = np.linalg.norm(moved_m, axis=1)
+    weight = np.clip(distance / _MOVED - 1, 0, 1) * np.minimum(length_m / _USUAL_MOVE_M, 2)
+    doubled = 2 * np.angle(moved_m @ [1, 1j])
     heading = np.column_stack([np.cos(doubled), np.sin(doubled)])
     usual = weight @ heading / (weight.sum() + 1)
     middle = (sample.boxes[start] + sample.boxes[later[start]]) / 2
     flow = _MOST_CERTAIN * smooth_map(middle, heading, weight, usual, prior_weight=3.0)
-    return camera.model_copy(update={"flow": flow})
+    ends = np.concatenate([sample.boxes[start], sample.boxes[later[start]]])
+    each_mps = np.tile(moved_m / took_s[:, None], (2, 1))
+    is_real = (np.linalg.norm(each_mps, axis=1) < _FASTEST_MPS).astype(float)
+    velocity_mps = np.zeros(2)
+    # Broadly first, to reach the picture's border, where boxes are cut and tell no velocity.
+    for breadth in (4.0, 1.0):
+        velocity_mps = smooth_map(ends, each_mps, is_real, velocity_mps, 0.5 / breadth**2, breadth)
+    return camera.model_copy(update={"flow": flow, "velocity_mps": velocity_mps})
 
 
 def with_edge_noise(camera: BoxesDetector, sample: Sample) -> BoxesDetector:
     """From the second difference of a box's size in time, whose variance is 12 times an edge's."""
     second, third = sample.later(1), sample.later(2)
     first = np.flatnonzero((third >= 0) & sample.is_whole)
-    if len(first) < _INDEPENDENT_BOXES:
+    if len(first) < _LEAST_TRIPLES:
         return camera
     size = sample.boxes[:, 2:] / (1, camera.aspect)
     bend = size[first] - 2 * size[second[first]] + size[third[first]]
-    noise = _MAD_TO_SIGMA * np.median(np.abs(bend) / (size[first] + BLUR)) / np.sqrt(12)
+    noise = MAD_TO_SIGMA * np.median(np.abs(bend) / (size[first] + BLUR)) / np.sqrt(12)
     return camera.model_copy(update={"edge_noise": float(np.clip(noise, *_EDGE_NOISES))})

@@ -1,14 +1,17 @@
 """Boxes in a camera's picture, as road users in metres."""
 
+import math
+
 import numpy as np
 from jaxtyping import Float
 from pydantic import Field, PositiveFloat
 
-from beamsight.perception.boxes_geometry import Placed, hidden_edges, place_boxes, read_map
+from beamsight.perception.boxes_geometry import Optics, Placed, place_boxes
+from beamsight.perception.boxes_picture import hidden_edges, read_map, usable_boxes
 from beamsight.perception.detections import Detections, Detector
 
 USUAL_ASPECT = 16 / 9
-_SMALLEST_BOX = 1e-4
+_CLEAR_FLOW = 0.5
 
 
 class BoxesDetector(Detector):
@@ -23,6 +26,9 @@ class BoxesDetector(Detector):
     roll_rad: float = 0.0
     height_m: PositiveFloat = 5.0
     """Above the road."""
+    pose_error_m: float = 0.0
+    """The calibration's own error along each axis. All detections share it, so no filter can
+    average it out, and it is not in their covariance."""
     road_up_m: float | None = None
     """The road's height over the array, so negative; None where nothing tells it."""
 
@@ -40,17 +46,26 @@ class BoxesDetector(Detector):
     flow: np.ndarray = Field(default_factory=lambda: np.zeros((1, 1, 2)))
     """(row, column, 2) over the picture: the mean cosine and sine of twice the traffic's heading
     from the camera's own. Twice, since a car looks the same both ways. Zero where unknown."""
+    velocity_mps: np.ndarray = Field(default_factory=lambda: np.zeros((1, 1, 2)))
+    """(row, column, 2) over the picture: the traffic's mean velocity, ahead and to the left."""
+    lag_s: float = 0.0
+    """How much older a picture is than the references of its frame. Positions are advanced by
+    this time at `velocity_mps`."""
     correction_m: np.ndarray = Field(default_factory=lambda: np.zeros((1, 1, 2)))
     """(row, column, 2) over the picture: east and north, for what a flat road does not explain."""
 
     def detect(self, measurement: Float[np.ndarray, "box 4"]) -> Detections:
         """From centre x, centre y, width and height, as shares of the picture; in their order."""
-        boxes = usable_boxes(measurement)
+        boxes = usable_boxes(np.ascontiguousarray(measurement, float))
         placed = self.place(boxes, hidden_edges(boxes))
+        cos, sin = read_map(self.flow, boxes).T
+        heading_rad = self.yaw_rad + np.arctan2(sin, cos) / 2
         return Detections(
             position_m=placed.position_m,
             covariance_m2=placed.covariance_m2,
             size_m=placed.size_m,
+            size_error_m=placed.size_error_m,
+            heading_rad=np.where(np.hypot(cos, sin) > _CLEAR_FLOW, heading_rad, np.nan),
             radial_speed_mps=np.full(len(boxes), np.nan),
             sensor_m=np.array(self.position_m),
         )
@@ -63,23 +78,12 @@ class BoxesDetector(Detector):
         cars_only: bool = False,
     ) -> Placed:
         """As `detect`, for usable boxes of any frames, with their `hidden_edges`."""
-        optics = (
-            self.height_m, self.pitch_rad, self.roll_rad, self.focal, self.aspect, self.distortion,
-            self.edge_noise,
-        )  # fmt: skip
-        own_m, own_m2, *rest = place_boxes(
+        optics = Optics(*(getattr(self, name) for name in Optics._fields))
+        position_m, *rest = place_boxes(
             boxes, hidden, read_map(self.flow, boxes), optics, self.car_scale, cars_only
         )
-        cos, sin = np.cos(self.yaw_rad), np.sin(self.yaw_rad)
-        turn = np.array([[cos, -sin], [sin, cos]])
-        position_m = own_m @ turn.T + self.position_m + read_map(self.correction_m, boxes)
-        return Placed(position_m, turn @ own_m2 @ turn.T, *rest)
-
-
-def usable_boxes(boxes: Float[np.ndarray, "box 4"]) -> Float[np.ndarray, "usable 4"]:
-    """The part of each box that lies in the picture, without the boxes that have none."""
-    centre, half = boxes[:, :2].astype(float), boxes[:, 2:] / 2
-    with np.errstate(invalid="ignore"):
-        low, high = np.maximum(centre - half, 0), np.minimum(centre + half, 1)
-        size = high - low
-        return np.concatenate([low + size / 2, size], axis=1)[(size > _SMALLEST_BOX).all(axis=1)]
+        position_m += read_map(self.correction_m, boxes) + self.position_m
+        if self.lag_s:
+            cos, sin = self.lag_s * math.cos(self.yaw_rad), self.lag_s * math.sin(self.yaw_rad)
+            position_m += read_map(self.velocity_mps, boxes) @ np.array([[cos, sin], [-sin, cos]])
+        return Placed(position_m, *rest)

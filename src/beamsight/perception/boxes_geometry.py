@@ -9,7 +9,7 @@ touches. For a convex body of given heading that is linear in its position p and
 Four edges and a Gaussian prior on s give p by generalised least squares. Each kind of road user
 and each heading is one hypothesis, and the answer is their mixture, weighted by the evidence.
 
-Edges come in the order left, right, top, bottom. Axes are the camera's, levelled: ahead, left, up.
+Edges come in the order left, right, top, bottom. Axes are east, north and up from below the camera.
 """
 
 from typing import NamedTuple
@@ -18,12 +18,14 @@ import numpy as np
 from jaxtyping import Float
 from numba import njit
 
-_compiled = njit(cache=True, error_model="numpy")
+from beamsight.perception.detections import CAR_SIZE_M
+
+_compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 KINDS = np.array(
     [
-        # Length, width and height in metres, the spread of each as a share, and the roof's length.
-        [4.4, 1.8, 1.5, 0.05, 0.5],  # car
+        # Length, width and height in metres, then as shares their spread and the roof's length.
+        [*CAR_SIZE_M, 0.05, 0.4],  # car
         [5.2, 2.0, 2.2, 0.10, 0.8],  # van
         [9.5, 2.5, 3.3, 0.15, 1.0],  # truck or bus
         [0.9, 0.6, 1.7, 0.25, 0.5],  # pedestrian or cyclist
@@ -48,6 +50,8 @@ _SCALE_SPREAD = 0.04
 _HEADING_SPREAD_RAD = (0.05, 0.25)
 """About a hypothesis, where the flow is certain and where it is unknown."""
 _SHAPE_ERROR_M = 0.03
+_SIZE_ERROR = 0.07
+"""A share of the size, where the kind is certain."""
 BLUR = 0.015
 """A box's edges err as if it were this much larger, in widths of the picture."""
 _HIDDEN_SHARE = (0.15, 0.25)
@@ -57,10 +61,24 @@ _DEGREES_OF_FREEDOM = 6
 _NEAREST_M = 0.5
 
 
+class Optics(NamedTuple):
+    """As the fields of `BoxesDetector`."""
+
+    height_m: float
+    yaw_rad: float
+    pitch_rad: float
+    roll_rad: float
+    focal: float
+    aspect: float
+    distortion: float
+    edge_noise: float
+
+
 class Placed(NamedTuple):
     position_m: Float[np.ndarray, "box 2"]
     covariance_m2: Float[np.ndarray, "box 2 2"]
     size_m: Float[np.ndarray, "box 3"]
+    size_error_m: Float[np.ndarray, "box 3"]
     car_misfit: Float[np.ndarray, "box 4"]
     """The edges' whitened residuals if the box is a car's. They have two degrees of freedom."""
     car_log_spread: Float[np.ndarray, " box"]
@@ -68,66 +86,27 @@ class Placed(NamedTuple):
 
 
 @_compiled
-def hidden_edges(boxes: Float[np.ndarray, "box 4"]) -> Float[np.ndarray, "box 4"]:
-    """From 0 to 1: how surely the picture's border or a nearer box, not the vehicle, ends a box."""
-    hidden = np.zeros((len(boxes), 4))
-    for own in range(len(boxes)):
-        foot = boxes[own, 1] + boxes[own, 3] / 2
-        for edge in range(4):
-            axis, sign = edge // 2, 2 * (edge % 2) - 1
-            extent, length = boxes[own, 2 + axis], boxes[own, 3 - axis]
-            place, middle = boxes[own, axis] + sign * extent / 2, boxes[own, 1 - axis]
-            margin = 0.003 + 0.05 * extent
-            surest = 2 - (0.5 - sign * (place - 0.5)) / margin
-            for other in range(len(boxes)):
-                if boxes[other, 1] + boxes[other, 3] / 2 <= foot or other == own:
-                    continue
-                if abs(place + sign * margin - boxes[other, axis]) < boxes[other, 2 + axis] / 2:
-                    centre, half = boxes[other, 1 - axis], boxes[other, 3 - axis] / 2
-                    low = max(middle - length / 2, centre - half)
-                    high = min(middle + length / 2, centre + half)
-                    surest = max(surest, 2 * (high - low) / length - 1)
-            hidden[own, edge] = min(max(surest, 0.0), 1.0)
-    return hidden
-
-
-@_compiled
-def read_map(
-    values: Float[np.ndarray, "row column value"], boxes: Float[np.ndarray, "box 4"]
-) -> Float[np.ndarray, "box value"]:
-    """A grid whose corners are the picture's, interpolated at the middle of each box's foot."""
-    read = np.zeros((len(boxes), values.shape[2]))
-    last_row, last_column = values.shape[0] - 1, values.shape[1] - 1
-    for box in range(len(boxes)):
-        row = min(max(boxes[box, 1] + boxes[box, 3] / 2, 0.0), 1.0) * last_row
-        column = min(max(boxes[box, 0], 0.0), 1.0) * last_column
-        for near_row in range(int(row), min(int(row) + 1, last_row) + 1):
-            for near_column in range(int(column), min(int(column) + 1, last_column) + 1):
-                weight = (1 - abs(row - near_row)) * (1 - abs(column - near_column))
-                for value in range(values.shape[2]):
-                    read[box, value] += weight * values[near_row, near_column, value]
-    return read
-
-
-@_compiled
 def place_boxes(
     boxes: Float[np.ndarray, "box 4"],
     hidden: Float[np.ndarray, "box 4"],
     flow: Float[np.ndarray, "box 2"],
-    optics: tuple[float, float, float, float, float, float, float],
+    optics: Optics,
     car_scale: tuple[float, float, float],
     cars_only: bool,
 ) -> tuple[np.ndarray, ...]:
-    """The fields of `Placed`. `flow` and `optics` are as in `BoxesDetector`."""
-    height_m, pitch_rad, roll_rad, focal, aspect, distortion, edge_noise = optics
+    """The fields of `Placed`. `flow` and `car_scale` are as in `BoxesDetector`."""
+    height_m, yaw_rad, pitch_rad, roll_rad, focal, aspect, distortion, edge_noise = optics
     position_m, covariance_m2 = np.zeros((len(boxes), 2)), np.zeros((len(boxes), 2, 2))
-    size_m, car_misfit = np.zeros((len(boxes), 3)), np.zeros((len(boxes), 4))
+    size_m, size_error_m = np.zeros((len(boxes), 3)), np.zeros((len(boxes), 3))
+    car_misfit = np.zeros((len(boxes), 4))
     car_log_spread, log_spread = np.zeros(len(boxes)), np.empty(len(_HYPOTHESES))
     kinds = KINDS.copy()
     for side in range(3):
         kinds[CAR, side] *= car_scale[side]
+    cos, sin = np.cos(yaw_rad), np.sin(yaw_rad)
+    ahead, left, up = np.array([cos, sin, 0]), np.array([-sin, cos, 0]), np.array([0.0, 0, 1])
     cos, sin = np.cos(pitch_rad), np.sin(pitch_rad)
-    ahead, left, up = np.array([cos, 0, -sin]), np.array([0.0, 1, 0]), np.array([sin, 0, cos])
+    ahead, up = cos * ahead - sin * up, cos * up + sin * ahead
     cos, sin = np.cos(roll_rad), np.sin(roll_rad)
     left, up = cos * left + sin * up, cos * up - sin * left
 
@@ -135,7 +114,7 @@ def place_boxes(
     normal, span, noise = np.empty((4, 3)), np.zeros(2), np.empty(4)
     slopes, system, root = np.empty((4, 6)), np.empty((4, 7)), np.empty((4, 4))
     answers, misfits = np.empty((num_tried, 8)), np.empty((num_tried, 4))
-    log_weight, mean = np.empty(num_tried), np.empty(8)
+    log_weight, mean = np.empty(num_tried), np.empty(11)
     for box in range(len(boxes)):
         span[:] = 0
         for edge in range(4):
@@ -151,7 +130,7 @@ def place_boxes(
             noise[edge] = edge_noise * (extent + BLUR) * stretch
 
         certainty = np.hypot(flow[box, 0], flow[box, 1])
-        flow_rad = np.arctan2(flow[box, 1], flow[box, 0]) / 2
+        flow_rad = yaw_rad + np.arctan2(flow[box, 1], flow[box, 0]) / 2
         spread_rad = certainty * _HEADING_SPREAD_RAD[0] + (1 - certainty) * _HEADING_SPREAD_RAD[1]
         for tried in range(num_tried):
             kind, eighths = int(_HYPOTHESES[tried, 0]), _HYPOTHESES[tried, 1]
@@ -169,10 +148,13 @@ def place_boxes(
         car = log_weight[:_NUM_CAR_HYPOTHESES].argmax()
         car_misfit[box], car_log_spread[box] = misfits[car], log_spread[car]
         _mix(log_weight, answers, mean)
-        position_m[box], size_m[box] = mean[:2], mean[5:]
+        position_m[box] = mean[:2]
+        for side in range(3):
+            size_m[box, side] = mean[5 + side]
+            size_error_m[box, side] = np.sqrt(mean[8 + side] + (_SIZE_ERROR * mean[5 + side]) ** 2)
         covariance_m2[box, 0, 0], covariance_m2[box, 1, 1] = mean[2], mean[4]
         covariance_m2[box, 0, 1] = covariance_m2[box, 1, 0] = mean[3]
-    return position_m, covariance_m2, size_m, car_misfit, car_log_spread
+    return position_m, covariance_m2, size_m, size_error_m, car_misfit, car_log_spread
 
 
 @_compiled
@@ -202,7 +184,7 @@ def _linearise(
         support_m = -np.inf
         # The body is the convex hull of four rectangles: wheels, bumpers, waist and roof.
         for length, width, height in (
-            (0.7, 0.98, 0.0), (1.0, 0.9, 0.2), (0.97, 0.95, 0.55), (roof, 0.5 + roof / 2, 1.0)
+            (0.63, 0.98, 0.0), (1.0, 0.92, 0.22), (0.95, 0.96, 0.6), (roof, 0.5 + roof / 2, 1.0)
         ):  # fmt: skip
             half_length_m, half_width_m = length * kind[0] / 2, width * kind[1] / 2
             parts_m = (
@@ -288,7 +270,10 @@ def _solve(
 
 @_compiled
 def _mix(log_weight: np.ndarray, answers: np.ndarray, mean: np.ndarray) -> None:
-    """Moment matching: the mean of the answers, with their scatter added to the covariance."""
+    """Moment matching: the mean of the answers, with their scatter added to the covariance.
+
+    The last three entries of `mean` become the variances of the sizes between the answers.
+    """
     likeliest, total = log_weight.argmax(), 0.0
     mean[:] = 0
     for tried in range(len(answers)):
@@ -300,7 +285,11 @@ def _mix(log_weight: np.ndarray, answers: np.ndarray, mean: np.ndarray) -> None:
         mean[2] += weight * x * x
         mean[3] += weight * x * y
         mean[4] += weight * y * y
+        for side in range(3):
+            mean[8 + side] += weight * answers[tried, 5 + side] ** 2
     mean /= total
+    for side in range(3):
+        mean[8 + side] -= mean[5 + side] ** 2
     mean[2] -= mean[0] ** 2
     mean[3] -= mean[0] * mean[1]
     mean[4] -= mean[1] ** 2
