@@ -26,6 +26,7 @@ class SceneTracker:
 
     def __init__(self) -> None:
         self._table = np.zeros(MAX_TRACKS, TRACK)
+        self._error_scale = np.ones((len(SENSORS), 2))
         self._count = 0
         self._last_number = 0
 
@@ -42,7 +43,7 @@ class SceneTracker:
         """
         step_s = round(float(step_s), 6)  # A clock's rounding errors would defeat the cache.
         scene_life.predict(self._table[: self._count], step_s, *motion_model(step_s))
-        repeated = ("camera", "boxes") if _share_a_view(detections) else ()
+        repeated = ("camera",) if _share_a_view(detections) else ()
         for sensor in sorted(detections, key=SENSORS.index):
             late_s = float(age_s.get(sensor, 0.0)) if age_s else 0.0
             # Covariance intersection with equal weights: one view twice is worth one view.
@@ -71,12 +72,14 @@ class SceneTracker:
             np.inf if found.heading_error_rad is None else found.heading_error_rad
         )
         records["confidence"] = 1.0 if found.confidence is None else found.confidence
+        records["repeats_boxes"] = inflation > 1
         records["radial_speed_mps"] = found.radial_speed_mps
-        covariance_m2 = np.multiply(found.covariance_m2, inflation, dtype=float, order="C")
-        _complete(records, covariance_m2, *map(float, found.sensor_m), index, age_s)
+        covariance_m2 = np.multiply(found.covariance_m2, 1.0, dtype=float, order="C")
+        scale = self._error_scale[index]
+        _complete(records, covariance_m2, scale, *map(float, found.sensor_m), index, age_s)
         cost = scene_life.costs(self._table[: self._count], records)
         self._count = scene_life.absorb(
-            self._table, self._count, records, index, cost, *assign(cost)
+            self._table, self._count, records, index, scale, cost, *assign(cost)
         )
 
 
@@ -90,6 +93,7 @@ def _share_a_view(detections: Mapping[str, Detections]) -> bool:
 def _complete(
     records: np.ndarray,
     covariance_m2: Float[np.ndarray, "object 2 2"],
+    scale: Float[np.ndarray, " 2"],
     sensor_east_m: float,
     sensor_north_m: float,
     sensor: int,
@@ -101,4 +105,4 @@ def _complete(
         found["range_m"] = range_m = max(np.hypot(east_m, north_m), 1e-3)
         found["sight"][0], found["sight"][1] = east_m / range_m, north_m / range_m
         found["sensor"], found["age_s"] = sensor, age_s
-        set_error(found, covariance_m2[i, 0, 0], covariance_m2[i, 0, 1], covariance_m2[i, 1, 1])
+        set_error(found, scale, covariance_m2[i, 0, 0], covariance_m2[i, 0, 1], covariance_m2[i, 1, 1])

@@ -36,6 +36,7 @@ SLIP_MPS, SLIP_RAD, SLIP_GATE = 0.5, 0.08, 9.0
 """How far a vehicle's velocity departs from a measured heading, beyond that one's own error."""
 MOST_HEADING_ERROR_RAD = 0.4
 HUBER = 5.0
+MEDIAN_SQUARE, SCALE_STEP, MOST_SCALE = 0.455, 1.05, 50.0
 TAIL = 6.0
 """Degrees of freedom of Student's t distribution, which the detections' errors follow."""
 GATE = 25.0
@@ -76,6 +77,7 @@ DETECTION = np.dtype(
         ("radial_speed_mps", float),
         ("age_s", float),
         ("sensor", int),
+        ("repeats_boxes", bool),
     ],
     align=True,
 )
@@ -114,7 +116,7 @@ def shape_noise(
 
 
 @njit(cache=True)
-def set_error(found: np.void, xx_m2: float, xy_m2: float, yy_m2: float) -> None:
+def set_error(found: np.void, scale: Float[np.ndarray, " 2"], xx_m2: float, xy_m2: float, yy_m2: float) -> None:
     """Store a covariance by its principal axes, along which the errors are independent."""
     angle_rad = np.arctan2(2 * xy_m2, xx_m2 - yy_m2) / 2
     axes = found["axes"]
@@ -124,7 +126,7 @@ def set_error(found: np.void, xx_m2: float, xy_m2: float, yy_m2: float) -> None:
     middle_m2, half_gap_m2 = (xx_m2 + yy_m2) / 2, np.hypot((xx_m2 - yy_m2) / 2, xy_m2)
     registration_m2 = (REGISTRATION_RAD[found["sensor"]] * found["range_m"]) ** 2
     for axis, sign in enumerate((1, -1)):
-        own_m2 = max(middle_m2 + sign * half_gap_m2, 1e-6)
+        own_m2 = scale[axis] * max(middle_m2 + sign * half_gap_m2, 1e-6)
         found["variance_m2"][axis] = own_m2 + 1.1 * registration_m2
         found["slow_m"][axis] = np.sqrt(SLOW_SHARE[found["sensor"]] * own_m2 + registration_m2)
 
@@ -174,6 +176,21 @@ def _spread(
             for j in range(STATES):
                 total += left[i] * track["covariance"][i, j] * right[j]
     return total
+
+
+@njit(cache=True)
+def match_scale(track: np.void, found: np.void, scale: Float[np.ndarray, " 2"]) -> None:
+    """Covariance matching, on a track that another sensor holds: a step towards the scale at which
+    half of the residuals along each axis lie within 0.67 standard deviations."""
+    mean, covariance = track["mean"], track["covariance"]
+    for axis in range(2):
+        miss_m, variance_m2 = 0.0, found["variance_m2"][axis]
+        for i in range(2):
+            unit = found["axes"][axis, i]
+            miss_m += unit * (found["position_m"][i] - mean[i] + found["age_s"] * mean[2 + i])
+            variance_m2 += unit**2 * covariance[i, i]
+        step = SCALE_STEP if miss_m**2 > MEDIAN_SQUARE * variance_m2 else 1 / SCALE_STEP
+        scale[axis] = min(max(scale[axis] * step, 1.0), MOST_SCALE)
 
 
 @njit(cache=True)

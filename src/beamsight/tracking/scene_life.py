@@ -13,22 +13,21 @@ from beamsight.tracking.scene_filter import (
     GATE,
     SENSORS,
     correct,
-    is_near,
-    shape_noise,
+is_near, match_scale,    shape_noise,
     start,
     surprise,
 )
 
 FIRST_EXISTENCE = (0.3, 0.2, 0.2, 0.1)
 """By sensor: the chance that a detection which fits no track is a road user."""
-CLUTTER_PER_M2 = 2e-4
+CLUTTER_PER_M2 = 1e-3
 """Density of detections that belong to no track, in one frame."""
 MOST_EVIDENCE = (8.0, 3.0, 3.0, 2.0)
 """By sensor: the largest likelihood ratio of one detection, as false ones come in runs."""
 LIFETIME_S = 10.0
 """Mean time for which a road user stays in view."""
 LEAST_EXISTENCE = 0.03
-COAST_S = 2.5
+COAST_S = 3.0
 """The longest time for which a track goes on without a detection."""
 FIRST_CHANCE, MOST_CHANCE, CHANCE_GAIN = 0.6, 0.9, 0.3
 """Each track follows each sensor's chance of detecting it, since occlusions last."""
@@ -36,7 +35,8 @@ FIRST_SIZE_WEIGHT, SIZE_MEMORY = 1e-3, 20
 """A size is a weighted mean of about this many measurements. A car's stands in before any."""
 MOST_SIZE_MISFIT = 3.0
 MOVING_MPS = 1.0
-MERGE_GATE = 9.0
+INSIDE_RATIO = 0.2
+MERGE_GATE = 4.0
 APART_S = 0.35
 """Two tracks are two road users if one sensor has detected both within this time."""
 
@@ -92,6 +92,7 @@ def absorb(
     count: int,
     detections: np.ndarray,
     sensor: int,
+    scale: Float[np.ndarray, " 2"],
     cost: Float[np.ndarray, "track detection"],
     rows: Int[np.ndarray, " pair"],
     columns: Int[np.ndarray, " pair"],
@@ -112,10 +113,14 @@ def absorb(
             track["miss_ratio"] = min(track["miss_ratio"], 1 - chance[sensor])
             chance[sensor] -= CHANCE_GAIN * chance[sensor]
         else:
-            ratio = min(np.exp(-cost[i, j]) / existence, MOST_EVIDENCE[sensor])
+            ratio = min(np.exp(-cost[i, j]) / existence, MOST_EVIDENCE[sensor] ** np.sqrt(detections[j]["confidence"]))
             chance[sensor] += CHANCE_GAIN * (MOST_CHANCE - chance[sensor])
-            _take_in(track, detections[j], row)
-            _weigh(track, ratio)
+            if sensor > 0 and track["unseen_s"][0] < APART_S:
+                match_scale(track, detections[j], scale)
+            if not (detections[j]["repeats_boxes"] and track["unseen_s"][1] < 0.05):
+                _take_in(track, detections[j], row)
+                _weigh(track, ratio)
+            track["unseen_s"][sensor] = 0.0
     for j, found in enumerate(detections):
         if not is_used[j] and count < len(table) and _is_new(found, table[:count]):
             _begin(table[count], found, table[:count])
@@ -204,6 +209,11 @@ def _least(values: Float[np.ndarray, " sensor"]) -> float:
 
 
 @njit(cache=True)
+def _lies_inside(track: np.void, other: np.void) -> bool:
+    return (other["unseen_s"][0] < APART_S <= track["unseen_s"][0] and other["existence"] > 0.7 and _covers(other, track["mean"][0], track["mean"][1], 0.0))
+
+
+@njit(cache=True)
 def _is_duplicate(one: np.void, other: np.void) -> bool:
     """Whether two tracks agree in position and velocity, and no sensor tells them apart."""
     distance2 = 0.0
@@ -231,6 +241,10 @@ def prune(tracks: np.ndarray, last_number: int) -> tuple[int, int]:
         for newer in tracks[i + 1 :]:
             if older["existence"] > 0 and newer["existence"] > 0 and _is_duplicate(older, newer):
                 _merge(older, newer)
+            elif _lies_inside(older, newer):
+                _weigh(older, INSIDE_RATIO)
+            elif _lies_inside(newer, older):
+                _weigh(newer, INSIDE_RATIO)
     count = 0
     for i, track in enumerate(tracks):
         if track["existence"] > LEAST_EXISTENCE and _least(track["unseen_s"]) <= COAST_S:
