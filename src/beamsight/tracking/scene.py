@@ -3,20 +3,18 @@
 from collections.abc import Mapping
 
 import numpy as np
-from jaxtyping import Float
-from numba import njit
 
 from beamsight.perception.detections import Detections
 from beamsight.tracking import scene_life
 from beamsight.tracking.assignment import assign
-from beamsight.tracking.scene_filter import DETECTION, SENSORS, TRACK, motion_model, set_error
+from beamsight.tracking.scene_filter import motion_model
+from beamsight.tracking.scene_life import CONFIRMED
+from beamsight.tracking.scene_records import CAMERA, SENSORS, TRACK, as_records
 from beamsight.tracking.tracks import Tracks
 
-CONFIRMED = 0.7
-"""The existence from which a track is shown to users."""
+__all__ = ["CONFIRMED", "MAX_TRACKS", "SceneTracker"]
+
 MAX_TRACKS = 256
-SIZE_ERROR_M = (3.0, 1.0, 0.6)
-"""Of a length, a width and a height from a sensor that states no error."""
 SAME_VIEW_M = 2.0
 """`camera` and `boxes` that stand this close are taken to make the same errors."""
 
@@ -41,13 +39,17 @@ class SceneTracker:
         `detections` is by sensor, without those that are absent or have failed. `age_s` says for
         how long before the frame a sensor measured.
         """
-        step_s = round(float(step_s), 6)  # A clock's rounding errors would defeat the cache.
+        # A clock's rounding errors would defeat the model's cache.
+        step_s = round(max(float(step_s), 0.0), 6)
         scene_life.predict(self._table[: self._count], step_s, *motion_model(step_s))
-        repeated = ("camera",) if _share_a_view(detections) else ()
-        for sensor in sorted(detections, key=SENSORS.index):
-            late_s = float(age_s.get(sensor, 0.0)) if age_s else 0.0
-            # Covariance intersection with equal weights: one view twice is worth one view.
-            self._take_in(sensor, detections[sensor], late_s, 2.0 if sensor in repeated else 1.0)
+        for name in sorted(detections, key=SENSORS.index):
+            sensor, late_s = SENSORS.index(name), float(age_s.get(name, 0.0)) if age_s else 0.0
+            scale, repeats = self._error_scale[sensor], sensor == CAMERA and _same_view(detections)
+            records = as_records(detections[name], sensor, late_s, scale)
+            cost = scene_life.costs(self._table[: self._count], records)
+            self._count = scene_life.absorb(
+                self._table, self._count, records, sensor, repeats, scale, cost, *assign(cost)
+            )
         self._count, self._last_number = scene_life.prune(
             self._table[: self._count], self._last_number
         )
@@ -62,47 +64,9 @@ class SceneTracker:
             unseen_s=live["unseen_s"].min(axis=1),
         )
 
-    def _take_in(self, sensor: str, found: Detections, age_s: float, inflation: float) -> None:
-        index, records = SENSORS.index(sensor), np.empty(len(found), DETECTION)
-        records["position_m"] = found.position_m
-        records["size_m"] = found.size_m
-        records["size_error_m"] = SIZE_ERROR_M if found.size_error_m is None else found.size_error_m
-        records["heading_rad"] = np.nan if found.heading_rad is None else found.heading_rad
-        records["heading_error_rad"] = (
-            np.inf if found.heading_error_rad is None else found.heading_error_rad
-        )
-        records["confidence"] = 1.0 if found.confidence is None else found.confidence
-        records["repeats_boxes"] = inflation > 1
-        records["radial_speed_mps"] = found.radial_speed_mps
-        covariance_m2 = np.multiply(found.covariance_m2, 1.0, dtype=float, order="C")
-        scale = self._error_scale[index]
-        _complete(records, covariance_m2, scale, *map(float, found.sensor_m), index, age_s)
-        cost = scene_life.costs(self._table[: self._count], records)
-        self._count = scene_life.absorb(
-            self._table, self._count, records, index, scale, cost, *assign(cost)
-        )
 
-
-def _share_a_view(detections: Mapping[str, Detections]) -> bool:
-    if "camera" not in detections or "boxes" not in detections:
+def _same_view(detections: Mapping[str, Detections]) -> bool:
+    if "boxes" not in detections:
         return False
-    return np.hypot(*(detections["camera"].sensor_m - detections["boxes"].sensor_m)) < SAME_VIEW_M
-
-
-@njit(cache=True)
-def _complete(
-    records: np.ndarray,
-    covariance_m2: Float[np.ndarray, "object 2 2"],
-    scale: Float[np.ndarray, " 2"],
-    sensor_east_m: float,
-    sensor_north_m: float,
-    sensor: int,
-    age_s: float,
-) -> None:
-    for i, found in enumerate(records):
-        east_m = found["position_m"][0] - sensor_east_m
-        north_m = found["position_m"][1] - sensor_north_m
-        found["range_m"] = range_m = max(np.hypot(east_m, north_m), 1e-3)
-        found["sight"][0], found["sight"][1] = east_m / range_m, north_m / range_m
-        found["sensor"], found["age_s"] = sensor, age_s
-        set_error(found, scale, covariance_m2[i, 0, 0], covariance_m2[i, 0, 1], covariance_m2[i, 1, 1])
+    apart_m = np.hypot(*(detections["camera"].sensor_m - detections["boxes"].sensor_m))
+    return bool(apart_m < SAME_VIEW_M)
