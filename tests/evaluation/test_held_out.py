@@ -1,6 +1,7 @@
 """No score misleads: what is held out, what a MODEL gives away, and what counts as a miss."""
 
 import json
+import shutil
 from dataclasses import replace
 from hashlib import blake2b
 
@@ -152,14 +153,21 @@ def test_a_model_of_format_1_knows_its_drives_through_rounding_too(tmp_path):
 
 
 def labelled_at_the_end():
-    """Only each drive's last frame has a label, so "within 5" is known only where it is true."""
-    is_last = ROAD.frame % 30 == 0
-    return replace(ROAD, blocked=np.where(is_last, ROAD.drive % 3 == 0, np.nan))
+    """Only each drive's last frame has a label."""
+    return replace(ROAD, blocked=np.where(ROAD.frame % 30 == 0, ROAD.drive % 3 == 0, np.nan))
 
 
-@pytest.mark.parametrize(("method", "settings"), [("hold", {}), ("fusion", {"steps": 2})])
-def test_a_horizon_with_one_class_is_not_learnt_answered_or_scored(tmp_path, method, settings):
-    road = labelled_at_the_end()
+def blocked_every_third_frame():
+    return replace(ROAD, blocked=1.0 * (ROAD.frame % 3 == 0))
+
+
+@pytest.mark.parametrize(
+    ("road", "method", "settings"),
+    [(labelled_at_the_end(), "hold", {}), (blocked_every_third_frame(), "fusion", {"steps": 2})],
+)
+def test_a_horizon_that_lacks_a_class_is_not_learnt_answered_or_scored(
+    tmp_path, road, method, settings
+):
     assert np.isnan(Labelled.by_rule(road, DATASET).blocked_within[:, 1:]).all()
     model = beamsight.train(road, tmp_path, method=method, settings=settings)
     assert list(beamsight.predict(model, road).filter(like="blocked")) == ["blocked_prob"]
@@ -239,3 +247,21 @@ def test_rows_with_no_answer_are_misses_and_a_threshold_may_be_given(tmp_path):
     span_m = np.hypot(ROAD.position_m[:, 0].max(), np.ptp(ROAD.position_m[:, 1]))
     assert scores["mean_m"] == pytest.approx(silent.mean() * span_m)
     assert scorer.trace(("gnss",))["error_m"].mean() == pytest.approx(scores["mean_m"])
+
+
+@pytest.mark.parametrize(
+    ("folder", "metric"),
+    [("future-1", "f1_now"), ("future-5", "f1_within_5"), ("future-10", "f1_within_10")],
+)
+def test_each_horizon_of_the_real_blockage_task_trains_and_scores(
+    real_data, tmp_path, folder, metric
+):
+    shutil.unpack_archive(real_data / "scenario17-task.zip", tmp_path)
+    task = beamsight.load(tmp_path / "scenario17-task" / folder)
+    task = task.select(task.drive % (1 + len(set(task.drive)) // 600) == 0)  # Enough, and quick.
+    model = beamsight.train(task, tmp_path / "model", method="knn")
+    scores = beamsight.evaluate(model, task)
+    table = scores.tables["blockage"]
+    assert scores.held_out == model.split.test
+    assert 0 < table.positives[metric] < len(set(task.drive[np.isin(task.block, scores.held_out)]))
+    assert all(0 < table.scores[method][metric].value < 1 for method in ("hold", "knn"))

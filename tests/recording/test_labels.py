@@ -46,5 +46,5 @@ def test_horizons_stop_at_the_end_of_each_drive():
     within = blocked_within(blocked, [np.arange(11), np.arange(11, 17)])
     np.testing.assert_array_equal(within[:, 0], blocked)
     np.testing.assert_array_equal(within[:11, 1], [0, 1, 1, 1, 1, 1, 0, NAN, NAN, NAN, NAN])
-    np.testing.assert_array_equal(within[11:, 1], [NAN, 1, NAN, NAN, NAN, NAN])
+    np.testing.assert_array_equal(within[11:, 1], [NAN] * 6)
     np.testing.assert_array_equal(within[:, 2], [1, 1, *[NAN] * 15])

@@ -74,7 +74,7 @@ def print_model(model: Model) -> None:
     if card.blockage_rule:
         print(f"Blockage labels: {card.blockage_rule.description}.")
         if unlearnt := [str(h) for h in HORIZONS_FRAMES if h not in card.blockage_horizons]:
-            print(f"Blockage within {', '.join(unlearnt)} frames was not learnt: it lacks a class.")
+            print(f"Blockage within {', '.join(unlearnt)} frames lacks a class, so is not learnt.")
     for note in limit_notes(card.csi_layout):
         print(note)
 

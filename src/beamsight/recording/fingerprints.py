@@ -43,26 +43,26 @@ _MISSING = np.iinfo(np.int32).min
 def fingerprints(recording: Recording, rows: Bool[np.ndarray, " row"]) -> Fingerprints:
     """Of the masked rows, which make up whole split units."""
     hashes: dict[str, list[int]] = defaultdict(list)
-    has_sweep_hash = np.zeros(len(recording), bool)
+    known_by_sweeps: set[int] = set()
     for name, sequence in _sequences(recording):
         is_label = name.startswith("labels")
-        if is_label and has_sweep_hash[rows].all():
-            continue  # Best beams say nothing that the sweeps do not.
         bits = np.append(0, _surprise_bits(sequence.values).cumsum())
         if not bits[-1] and not is_label:
             continue  # What never changes, such as a fixed link's place, tells no drive apart.
         for start, stop in sequence.passes(recording.split_unit):
-            own = sequence.rows[start:stop]
-            if not rows[own[0]]:
+            row = sequence.rows[start]
+            unit = int(recording.split_unit[row])
+            # Labels repeat by chance more readily than sweeps, and say nothing that those do not.
+            if not rows[row] or (is_label and unit in known_by_sweeps):
                 continue
             runs = list(_runs(bits, start, stop, RUN_BITS[name.partition("/")[0]]))
             for first, length in runs:
                 hashes[f"{name}/{length}"].append(sequence.hash(first, first + length))
             if runs and name.startswith("power_db"):
-                has_sweep_hash[own] = True
+                known_by_sweeps.add(unit)
             elif not is_label and _stands_out(sequence.values[start:stop], bits[start : stop + 1]):
                 hashes[f"{name}/{WHOLE}"].append(sequence.hash(start, stop))
-            elif not has_sweep_hash[own].all():
+            elif unit not in known_by_sweeps:
                 hashes[f"{name}/{NUMBERED}"].append(sequence.hash(start, stop, numbered=True))
     return united([hashes])
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,8 @@ from beamsight.support.settings import Settings
 HORIZONS_FRAMES = (1, 5, 10)
 """Blockage is foretold for frames t..t+h-1."""
 CELL_M = 2.0
+MAP_POINTS_A_SIDE = 4
+"""Of a cell, in the power map: near the RSU the power changes by decibels within one."""
 NUM_NEIGHBOURS = 15
 STEADY_BEAM_FRAMES = 15
 MOST_SITES = 20
@@ -42,7 +45,7 @@ class BlockageRule(Settings):
     """The least fade, or the percentile's power."""
     place: Literal["position", "beam"] = "position"
     power_map: tuple[tuple[float, ...], ...] = ()
-    """The coordinates of the centre of each cell, then the power to expect there in dB."""
+    """The coordinates of each point of a grid, then the power to expect there in dB."""
     neighbours: int = Field(NUM_NEIGHBOURS, ge=1)
     """The entries to take the median of: one, but the map of format 1 has one for each pass."""
     sites_deg: tuple[tuple[float, float], ...] = ()
@@ -79,7 +82,7 @@ class BlockageRule(Settings):
             threshold_db=settings.fade_db,
             place=place,
             power_map=_power_map(
-                _places(training, place, sites_deg), power_db, training.split_unit
+                _places(training, place, sites_deg), power_db, training.split_unit, bool(sites_deg)
             ),
             neighbours=1,
             sites_deg=sites_deg,
@@ -166,9 +169,9 @@ def _places_within_site(recording: Recording, place: str) -> np.ndarray:
 
 
 def _power_map(
-    places: np.ndarray, power_db: np.ndarray, drive: np.ndarray
+    places: np.ndarray, power_db: np.ndarray, drive: np.ndarray, has_sites: bool
 ) -> tuple[tuple[float, ...], ...]:
-    """For each cell, the median of the nearest passes. The passes themselves would be tracks.
+    """At points of a grid, the median of the nearest passes. The passes themselves would be tracks.
 
     A pass is one drive's median in a cell, so that a vehicle that waits there counts only once.
     """
@@ -176,9 +179,12 @@ def _power_map(
     known = rows.notna().all(axis=1).to_numpy()
     cells = np.floor(places[known] / CELL_M)
     passes = rows[known].groupby([drive[known], *cells.T]).median().to_numpy()
-    centres = (np.unique(cells, axis=0) + 0.5) * CELL_M
-    expected_db = _median_nearby_db(passes, centres, NUM_NEIGHBOURS)
-    return tuple(map(tuple, np.column_stack([centres, expected_db.round(2)]).tolist()))
+    # The same grid in each cell that was entered, whichever way the vehicles crossed it.
+    offsets = (np.arange(MAP_POINTS_A_SIDE) + 0.5) / MAP_POINTS_A_SIDE
+    grid = np.array(list(product(*[[0.0]] * has_sites, *[offsets] * (cells.shape[1] - has_sites))))
+    points = (np.unique(cells, axis=0)[:, None] + grid).reshape(-1, cells.shape[1]) * CELL_M
+    expected_db = _median_nearby_db(passes, points, NUM_NEIGHBOURS)
+    return tuple(map(tuple, np.column_stack([points, expected_db.round(2)]).tolist()))
 
 
 def has_both_classes(label: np.ndarray) -> np.ndarray:
@@ -187,15 +193,17 @@ def has_both_classes(label: np.ndarray) -> np.ndarray:
 
 
 def blocked_within(blocked: np.ndarray, tracks: list[np.ndarray]) -> np.ndarray:
-    """(row, horizon) whether any frame of the horizon is blocked; NaN if it passes the end."""
+    """(row, horizon) whether any frame of the horizon is blocked.
+
+    NaN if it passes the end or holds an unlabelled frame. One blocked frame would settle it even
+    then, but keeping only those rows would reward a method that always warns.
+    """
     within = np.full((len(blocked), len(HORIZONS_FRAMES)), np.nan)
     for track in tracks:
         for column, horizon in enumerate(HORIZONS_FRAMES):
             if len(track) >= horizon:
                 ahead = np.lib.stride_tricks.sliding_window_view(blocked[track], horizon)
-                # One blocked frame settles it; otherwise an unlabelled one leaves it open.
-                answer = np.where((ahead == 1).any(axis=1), 1.0, ahead.max(axis=1))
-                within[track[: len(answer)], column] = answer
+                within[track[: len(ahead)], column] = ahead.max(axis=1)
     return within
 
 
