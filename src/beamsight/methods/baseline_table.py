@@ -64,7 +64,7 @@ def cell_averages(training: Labelled, sensors: Collection[str]) -> Table:
     """A row for each cell of each key, in the order of the cells and not of time. It has no CSI."""
     frames = tabulate(training, set(sensors) - {"csi"})
     track = training.recording.track_of_row[training.counted]
-    labels = {name: frames[name] for name in ("position_m", "blocked_within") if name in frames}
+    labels = {name: x for name, x in frames.items() if name in ("position_m", "blocked_within")}
     if "best_beam" in frames:
         is_best = frames["best_beam"][:, None] == np.arange(len(frames["beam_share"]))
         labels["beam_votes"] = is_best.astype(np.float32)

@@ -46,7 +46,7 @@ class BlockageRule(Settings):
     place: Literal["position", "beam"] = "position"
     power_map: tuple[tuple[float, ...], ...] = ()
     """The coordinates of each point of a grid, then the power to expect there in dB."""
-    neighbours: int = Field(NUM_NEIGHBOURS, ge=1)
+    neighbours: int = Field(default=NUM_NEIGHBOURS, ge=1)
     """The entries to take the median of: one, but the map of format 1 has one for each pass."""
     sites_deg: tuple[tuple[float, float], ...] = ()
     """The RSUs, where there are several. Each has a map of its own."""

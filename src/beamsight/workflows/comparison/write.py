@@ -71,14 +71,14 @@ def write_results(
     label = f"{kind} data{', LEAKING split' if split.leaks else ''}"
     for name, (caption, figure) in _figures(results, recording).items():
         # Version 0.2.0 did not mark its figures, but its report names each one that it drew.
-        kind = _UNMARKED_FIGURE if f"<figcaption>{caption}<".encode() in earlier else _FIGURE
+        ours = _UNMARKED_FIGURE if f"<figcaption>{caption}<".encode() in earlier else _FIGURE
         for suffix in ("png", "pdf"):
             path = folder / "figures" / f"{name}.{suffix}"
             if figure is None:
-                remove_file(path, kind)  # It would be of an earlier comparison.
+                remove_file(path, ours)  # It would be of an earlier comparison.
                 continue
             figure.suptitle(label, x=0.99, ha="right", fontsize="small", color="grey")
-            with replacing_file(path, kind) as draft:
+            with replacing_file(path, ours) as draft:
                 figure.savefig(draft, dpi=150, metadata={"Creator": _FIGURE_MARK})
             drawn[caption] = figure
     report.write_report(
