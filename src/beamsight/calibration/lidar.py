@@ -51,9 +51,9 @@ def fit_lidar(
         if (found := levelled.detect(cloud)) is not None:
             vehicles_m.append(references_m[frames[training.instant[row]]])
             detections.append(found.position_m)
-    if (pose := fit_pose(vehicles_m, detections)) is None:
+    if (pose := fit_pose(vehicles_m, detections, may_mirror=True)) is None:
         return levelled
-    rotation = Rotation.from_euler("z", pose.rotation_rad).as_matrix() @ rotation
+    rotation = np.vstack([pose.matrix @ rotation[:2], rotation[2]])
     position_m = np.array([*pose.shift_m, position_m[2]])
     return _fit_at(training, rotation, position_m, array_height_m, is_placed=True)
 
@@ -87,30 +87,31 @@ def _fit_at(
     voxels = [cell * LAYERS + np.log2(bit).astype(int) for cell, bit in voxels if len(cell)]
     occupancy = lidar_map.Occupancy.of(voxels)
 
-    def detector(paths: np.ndarray, is_road: np.ndarray, is_still: np.ndarray) -> LidarDetector:
+    def detector(
+        paths: np.ndarray, is_road: np.ndarray, is_still: np.ndarray, origin_m: np.ndarray
+    ) -> LidarDetector:
         flags = (is_still @ (1 << np.arange(LAYERS, dtype=np.uint16)) + ROAD * is_road).ravel()
         under_m = ground_m[lidar_grid.squares(paths if len(paths) else np.zeros((1, 2)), TILE_M)]
+        still_shares = [is_still.ravel()[hit].mean() for hit in voxels]
         return LidarDetector(
             rotation=rotation,
-            position_m=np.zeros(3) if is_road.all() else position_m,
+            position_m=origin_m,
             is_placed=is_placed,
-            road_up_m=float(np.median(under_m) + position_m[2]),
+            road_up_m=float(np.median(under_m) + origin_m[2]),
             ground_m=ground_m,
             flow=lidar_map.flow_tiles(paths),
             mapped_cells=np.flatnonzero(flags).astype(np.int32),
             mapped_flags=flags[flags != 0].astype(np.uint16),
-            usual_still_share=float(
-                np.median([is_still.ravel()[hit].mean() for hit in voxels] or 0)
-            ),
+            usual_still_share=float(np.median(still_shares or 0)),
         )
 
     paths, everywhere = np.zeros((0, 4)), np.ones((CELLS, CELLS), bool)
     is_still = lidar_map.rough_background(occupancy)
     for _ in range(2):  # The first round's headings make the second's boxes, and paths, exact.
-        rough = detector(paths, everywhere, is_still)
+        rough = detector(paths, everywhere, is_still, np.zeros(3))  # The maps are round the sensor.
         paths = lidar_map.driven_paths(_followed(training, rows, rough) for rows in _runs(training))
     is_road = lidar_map.swept_cells(paths, lidar_map.ROAD_ASIDE_M)
-    return detector(paths, is_road, lidar_map.background(occupancy, paths))
+    return detector(paths, is_road, lidar_map.background(occupancy, paths), position_m)
 
 
 def _runs(training: Recording) -> list[np.ndarray]:

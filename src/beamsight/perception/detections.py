@@ -32,7 +32,7 @@ class Detections:
     heading_rad: Float[np.ndarray, " object"] | None = None
     """Of the length, from east towards north, give or take half a turn. NaN where unknown."""
     heading_error_rad: Float[np.ndarray, " object"] | None = None
-    """Its standard deviation. Given this, the tracker expects motion along the heading."""
+    """Its standard deviation. The tracker expects motion along a heading that is sure."""
     size_error_m: Float[np.ndarray, "object 3"] | None = None
     """Standard deviations of `size_m`, from a sensor that knows them."""
 

@@ -1,10 +1,12 @@
 """LiDAR: a box round each cluster of the points that are neither ground nor background."""
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float, Int, UInt16
 from numba import njit
+from pydantic import model_validator
 
 from beamsight.perception import lidar_grid
 from beamsight.perception.detections import Detections, Detector
@@ -17,7 +19,7 @@ from beamsight.perception.lidar_boxes import (
     extent,
     fit_box,
 )
-from beamsight.perception.lidar_grid import CELL_M, CELLS, ROAD, TILE_M, square
+from beamsight.perception.lidar_grid import CELL_M, CELLS, ROAD, TILE_M, TILES, square
 from beamsight.sensors.raw import valid_points
 
 MOST_CLUSTERS = 256
@@ -34,7 +36,7 @@ class LidarDetector(Detector):
     """`calibration.lidar.fit_lidar` makes one. The maps are on the grids of `lidar_grid`."""
 
     rotation: np.ndarray
-    """(3, 3) from the cloud's axes to east, north and up."""
+    """(3, 3) from the cloud's axes to east, north and up; a reflection if they are left-handed."""
     position_m: np.ndarray
     """(3,) of the cloud's origin, from the array."""
     is_placed: bool
@@ -49,6 +51,14 @@ class LidarDetector(Detector):
     """The cells that are road or hold background."""
     mapped_flags: np.ndarray
     usual_still_share: float = 0.0
+
+    @model_validator(mode="after")
+    def _check_maps(self) -> Self:
+        """The compiled functions index them without checks."""
+        shapes = (self.rotation.shape, self.ground_m.shape, self.flow.shape)
+        if shapes != ((3, 3), (TILES**2,), (TILES**2, 2)):
+            raise ValueError("its maps have the wrong shapes")
+        return self
 
     def detect(self, measurement: np.ndarray) -> Detections | None:
         points_m, cell, is_still = self.raised(measurement)

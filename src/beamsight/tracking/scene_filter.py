@@ -215,7 +215,7 @@ def correct(track: np.void, found: np.void, row: Float[np.ndarray, " state"]) ->
     if np.isfinite(found["radial_speed_mps"]):
         innovation, variance = _radial_row(track, found, row)
         kalman.update(mean, covariance, row, innovation, variance)
-    if found["heading_error_rad"] < MOST_HEADING_ERROR_RAD:
+    if np.isfinite(found["heading_rad"]) and found["heading_error_rad"] < MOST_HEADING_ERROR_RAD:
         # A vehicle does not move sideways: its speed across the heading is measured as zero.
         heading_rad, error_rad2 = (
             found["heading_rad"],

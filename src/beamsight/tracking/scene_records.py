@@ -16,8 +16,8 @@ REGISTRATION_RAD = (0.0, 0.006, 0.006, 0.006)
 REGISTRATION_JITTER = 0.1
 """The white part of that error's variance, relative to the slow part."""
 LEAST_VARIANCE_M2 = 1e-6
-SIZE_ERROR_M = (3.0, 1.0, 0.6)
-"""Of a length, a width and a height from a sensor that states no error."""
+SIZE_ERROR_M, HEADING_ERROR_RAD = (3.0, 1.0, 0.6), 0.15
+"""Of a size and of a heading from a sensor that states no error."""
 
 STATES = 4 + 2 * len(SENSORS)
 TRACK = np.dtype(
@@ -78,7 +78,7 @@ def as_records(
 _OPTIONAL = (
     ("size_error_m", np.array(SIZE_ERROR_M)),
     ("heading_rad", np.nan),
-    ("heading_error_rad", np.inf),
+    ("heading_error_rad", HEADING_ERROR_RAD),
     ("confidence", 1.0),
 )
 
