@@ -36,6 +36,14 @@ def test_the_pose_is_found(bias_m, allowed_m, scale, is_mirrored):
     assert pose.residual_m == pytest.approx(max(bias_m, 0.2), rel=0.3)
 
 
+def test_numbered_vehicles_give_the_pose_as_well_as_their_biases_allow():
+    vehicles_m, detections = traffic(PlanarPose(), 2.5)
+    numbers = [4 * (frame // 5) + np.arange(4) for frame in range(len(vehicles_m))]
+    pose = fit_pose(vehicles_m, detections, numbers=numbers)
+    assert 0.8 < pose.error_m / (2.5 * np.sqrt(2 / 120)) < 2
+    assert np.hypot(*pose.shift_m) < 2.5 * pose.error_m
+
+
 def test_a_mirror_comes_before_the_rotation():
     pose = PlanarPose(rotation_rad=np.pi / 2, shift_m=(10.0, 0.0), scale=2.0, is_mirrored=True)
     assert pose.apply(np.array([1.0, 3.0])) == pytest.approx([16, 2])

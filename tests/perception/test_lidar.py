@@ -1,6 +1,5 @@
 """The LiDAR's detector and calibration, on scans of boxes that a few lines of ray casting make."""
 
-
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation

@@ -46,16 +46,20 @@ def fit_lidar(
     levelled = _fit_at(training, rotation, position_m, array_height_m, is_placed=False)
     if references_m is None:
         return levelled
-    frames, vehicles_m, detections = group_rows(training.instant), [], []
+    frames, rows, detections = group_rows(training.instant), [], []
     for row, cloud in sampled(training, "lidar", POSE_SCANS):
         if (found := levelled.detect(cloud)) is not None:
-            vehicles_m.append(references_m[frames[training.instant[row]]])
+            rows.append(frames[training.instant[row]])
             detections.append(found.position_m)
-    if (pose := fit_pose(vehicles_m, detections, may_mirror=True)) is None:
+    vehicles_m, numbers = (
+        [column[r] for r in rows] for column in (references_m, training.track_of_row)
+    )
+    if (pose := fit_pose(vehicles_m, detections, numbers=numbers, may_mirror=True)) is None:
         return levelled
     rotation = np.vstack([pose.matrix @ rotation[:2], rotation[2]])
     position_m = np.array([*pose.shift_m, position_m[2]])
-    return _fit_at(training, rotation, position_m, array_height_m, is_placed=True)
+    placed = _fit_at(training, rotation, position_m, array_height_m, is_placed=True)
+    return placed.model_copy(update={"pose_error_m": pose.error_m})
 
 
 def _scans(training: Recording, rotation: np.ndarray) -> list[Float[np.ndarray, "_point 3"]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Complex, Float
+from jaxtyping import Complex, Float, Int
 
 NUM_DRAWS, NUM_HYPOTHESES, NUM_REFINED = 300_000, 2000, 6
 MOST_SCORED_VEHICLES, MOST_VEHICLES = 200, 4000
@@ -24,6 +24,11 @@ OUTLIER_DISTANCE = 2.5
 USUAL_OFFSET_M = 200.0
 """Of two poses that fit equally well, the one that puts the sensor nearer the array wins."""
 LEAST_SIGNIFICANCE = 0.05
+STEADY_M, LEAST_STEADY_SHARE, LEAST_STEADY_FRAMES = 0.8, 0.4, 4
+"""A vehicle's own detections keep this close to one offset from it, in this many of its frames."""
+STEADY_REACH = 3.0
+"""In tolerances: the largest such offset."""
+STEADY_STEPS, MOST_STEADY_PAIRS = 3, 600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +42,8 @@ class PlanarPose:
     """Whether y changes sign first."""
     residual_m: float = np.nan
     """Between the vehicles and their detections: RMS along each axis."""
+    error_m: float = np.nan
+    """Of the pose itself, along each axis, if each vehicle's own error lasts."""
 
     @property
     def matrix(self) -> Float[np.ndarray, "2 2"]:
@@ -53,16 +60,18 @@ class _Candidates(NamedTuple):
 
     vehicle_m: Complex[np.ndarray, " vehicle"]
     detections: Complex[np.ndarray, "vehicle object"]
+    number: Int[np.ndarray, " vehicle"]
 
     def thinned(self, most: int) -> _Candidates:
         step = -(-len(self.vehicle_m) // most)
-        return _Candidates(self.vehicle_m[::step], self.detections[::step])
+        return _Candidates(*(part[::step] for part in self))
 
 
 def fit_pose(
     vehicles_m: Sequence[Float[np.ndarray, "_vehicle 2"]],
     detections: Sequence[Float[np.ndarray, "_object 2"]],
     *,
+    numbers: Sequence[Int[np.ndarray, " _vehicle"]] | None = None,
     free_scale: bool = False,
     may_mirror: bool = False,
 ) -> PlanarPose | None:
@@ -70,9 +79,10 @@ def fit_pose(
 
     Both lists have one entry a frame. The vehicles' positions, east and north, may be GNSS fixes
     with errors of metres, or NaN. Detections are in the sensor's own axes, and in metres unless
-    the scale is free; most may be of other traffic.
+    the scale is free; most may be of other traffic. `numbers` tells the vehicles apart from frame
+    to frame, which makes the pose more exact in dense traffic.
     """
-    given = _candidates(vehicles_m, detections)
+    given = _candidates(vehicles_m, detections, numbers)
     if given is None:
         return None
     best_score, best = 0.0, None
@@ -84,35 +94,51 @@ def fit_pose(
             # One straight track fits its mirror image too, with the sensor across the road.
             score = significance / (1 + abs(shift_m) / USUAL_OFFSET_M)
             if significance > LEAST_SIGNIFICANCE and score > best_score:
-                best_score, best = (
-                    score,
-                    PlanarPose(
-                        rotation_rad=float(np.angle(factor)),
-                        shift_m=(shift_m.real, shift_m.imag),
-                        scale=abs(factor) if free_scale else 1.0,
-                        is_mirrored=is_mirrored,
-                        residual_m=residual_m,
-                    ),
-                )
-    return best
+                best_score, best = score, (pairs, is_mirrored, factor, shift_m, residual_m)
+    if best is None:
+        return None
+    pairs, is_mirrored, factor, shift_m, residual_m = best
+    count = len(np.unique(pairs.number))
+    tolerance_m = min(max(residual_m, LEAST_TOLERANCE_M), TOLERANCE_M)
+    for _ in range(0 if numbers is None else STEADY_STEPS):
+        to_m, seen, weight, steady = _steady_pairs(pairs, factor, shift_m, tolerance_m)
+        if steady >= 2:
+            factor, shift_m = _procrustes(to_m, seen, weight, free_scale)
+            miss_m2 = np.abs(factor * seen + shift_m - to_m) ** 2
+            residual_m, count = float(np.sqrt(np.average(miss_m2, weights=weight) / 2)), steady
+    return PlanarPose(
+        rotation_rad=float(np.angle(factor)),
+        shift_m=(shift_m.real, shift_m.imag),
+        scale=abs(factor) if free_scale else 1.0,
+        is_mirrored=is_mirrored,
+        residual_m=residual_m,
+        # The rotation's error moves the traffic about as much as the shift's does.
+        error_m=float(residual_m * np.sqrt(2 / count)),
+    )
 
 
 def _candidates(
-    vehicles_m: Sequence[np.ndarray], detections: Sequence[np.ndarray]
+    vehicles_m: Sequence[np.ndarray],
+    detections: Sequence[np.ndarray],
+    numbers: Sequence[np.ndarray] | None,
 ) -> _Candidates | None:
     frames = []
-    for frame in zip(vehicles_m, detections, strict=True):
-        known_m, found = (points[np.isfinite(points).all(axis=1)] @ [1, 1j] for points in frame)
-        if len(known_m) and len(found):
-            frames.append((known_m, found))
-    counts = [len(known_m) for known_m, _ in frames]
+    numbers = [np.arange(len(each)) for each in vehicles_m] if numbers is None else numbers
+    for known_m, found, number in zip(vehicles_m, detections, numbers, strict=True):
+        is_known, is_found = np.isfinite(known_m).all(axis=1), np.isfinite(found).all(axis=1)
+        if is_known.any() and is_found.any():
+            frames.append(
+                (known_m[is_known] @ [1, 1j], found[is_found] @ [1, 1j], number[is_known])
+            )
+    counts = [len(frame[0]) for frame in frames]
     if sum(counts) < LEAST_VEHICLES:
         return None
-    padded = np.full((len(frames), max(len(found) for _, found in frames)), np.nan, complex)
-    for row, (_, found) in zip(padded, frames, strict=True):
+    places_m, founds, known_numbers = zip(*frames, strict=True)
+    padded = np.full((len(frames), max(map(len, founds))), np.nan, complex)
+    for row, found in zip(padded, founds, strict=True):
         row[: len(found)] = found
-    vehicle_m = np.concatenate([known_m for known_m, _ in frames])
-    return _Candidates(vehicle_m, np.repeat(padded, counts, axis=0)).thinned(MOST_VEHICLES)
+    vehicle_m, number = np.concatenate(places_m), np.concatenate(known_numbers)
+    return _Candidates(vehicle_m, np.repeat(padded, counts, axis=0), number).thinned(MOST_VEHICLES)
 
 
 def _ransac(pairs: _Candidates, free_scale: bool) -> list[tuple[complex, complex]]:
@@ -145,7 +171,7 @@ def _significance(
     Counting inliers alone would favour a pose that fits only the places where traffic usually is.
     """
     factor, shift_m, vehicle_m, found = (
-        part.astype(np.complex64) for part in (factor, shift_m, *pairs)
+        part.astype(np.complex64) for part in (factor, shift_m, *pairs[:2])
     )
     placed_m = factor[:, None, None] * found + shift_m[:, None, None]
     own, other = (
@@ -170,6 +196,32 @@ def _icp(
         residual_m = float(np.sqrt(np.average(miss_m2, weights=weight) / 2))
         factor, shift_m = _procrustes(to_m, seen, weight, free_scale)
     return factor, shift_m, residual_m
+
+
+def _steady_pairs(
+    pairs: _Candidates, factor: complex, shift_m: complex, tolerance_m: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Vehicles' positions, their own detections, weights, and how many vehicles have such pairs.
+
+    A GNSS error changes slowly, so a vehicle's own detections are the mode of the offsets from it
+    to all that are near. Each vehicle weighs the same, as it has one draw of that error.
+    """
+    offset_m = factor * pairs.detections + shift_m - pairs.vehicle_m[:, None]
+    is_near = np.abs(offset_m) < STEADY_REACH * tolerance_m
+    weight, steady = np.zeros(offset_m.shape), 0
+    for number in np.unique(pairs.number):
+        row, column = np.nonzero(is_near & (pairs.number == number)[:, None])
+        if len(row) < LEAST_STEADY_FRAMES:
+            continue
+        own_m = offset_m[row, column]
+        tried_m = own_m[:: -(-len(own_m) // MOST_STEADY_PAIRS)]
+        agree = np.exp(-((np.abs(tried_m[:, None] - own_m) / STEADY_M) ** 2) / 2)
+        prior = np.exp(-((np.abs(tried_m) / tolerance_m) ** 2) / 2)
+        best = agree[np.argmax(agree.sum(axis=1) ** 2 * prior)]
+        if best.sum() >= max(LEAST_STEADY_SHARE * len(np.unique(row)), LEAST_STEADY_FRAMES):
+            weight[row, column], steady = best / best.sum(), steady + 1
+    row, column = np.nonzero(weight)
+    return pairs.vehicle_m[row], pairs.detections[row, column], weight[row, column], steady
 
 
 def _procrustes(

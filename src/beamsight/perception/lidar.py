@@ -27,7 +27,7 @@ LEAST_POINTS, MOST_CLEARANCE_M = 3, 1.8
 """A road user has this many points, reaches down this far, and is on the road: any two will do."""
 DOUBTFUL_POINTS = 4
 """A cluster of this many has a confidence of one half."""
-LONGEST_M = 26.0
+LONGEST_M, QUEUE_GAP_M = 26.0, 1.5
 FAMILIAR_SHARE = 1 / 3
 """Of the usual share of background points, below which the sensor has probably been moved."""
 
@@ -41,6 +41,9 @@ class LidarDetector(Detector):
     """(3,) of the cloud's origin, from the array."""
     is_placed: bool
     """Whether the pose was given or found. If not, the cloud is only levelled."""
+    pose_error_m: float = 0.0
+    """Along each axis, of a pose that was found. It moves all detections alike, so their
+    covariances leave it out."""
     road_up_m: float
     """The height of the road above the array, so usually negative."""
     ground_m: np.ndarray
@@ -167,12 +170,14 @@ def _fit_together(
     largest_m = LARGEST_FOOTPRINT_M[box["kind"]]
     if max(abs(own_m[0, 0] - other_m[0, 0]), abs(own_m[0, 1] - other_m[0, 1])) > largest_m[0]:
         return False
-    if box["kind"] == LARGE and extent(other_m, 0.0, 0.0, 1.0)[1] < LEAST_TOP_M[VAN]:
-        largest_m = (box["size_m"][0], largest_m[1])  # It may be the car in front.
     cos, sin = np.cos(box["heading_rad"]), np.sin(box["heading_rad"])
-    for east, north, most_m in ((-sin, cos, largest_m[1]), (cos, sin, largest_m[0])):
+    is_low = extent(other_m, 0.0, 0.0, 1.0)[1] < LEAST_TOP_M[VAN]
+    for side, (east, north) in enumerate(((cos, sin), (-sin, cos))):
         low_m, high_m = extent(own_m, east, north, 0.0)
         other_low_m, other_high_m = extent(other_m, east, north, 0.0)
-        if max(high_m, other_high_m) - min(low_m, other_low_m) > max(most_m, high_m - low_m):
+        most_m = max(largest_m[side], high_m - low_m)
+        if side == 0 and box["kind"] == LARGE and is_low:  # It may be the car in front.
+            most_m = max(box["size_m"][0], high_m - low_m + QUEUE_GAP_M)
+        if max(high_m, other_high_m) - min(low_m, other_low_m) > most_m:
             return False
     return True
