@@ -84,11 +84,11 @@ def _fit_at(
     else:
         above_m = PLANAR_HEIGHT_M if array_height_m is None else array_height_m + position_m[2]
         ground_m = np.full(TILES * TILES, -max(above_m, 2 * lidar_grid.LOWEST_M), np.float32)
-    voxels = [
+    hits = [
         lidar_grid.raised_points(np.ascontiguousarray(cloud, np.float32), rotation, ground_m)[1:]
         for _, cloud in sampled(training, "lidar", BACKGROUND_SCANS)
     ]
-    voxels = [cell * LAYERS + np.log2(bit).astype(int) for cell, bit in voxels if len(cell)]
+    voxels = [cell * LAYERS + np.log2(bit).astype(int) for cell, bit in hits if len(cell)]
     occupancy = lidar_map.Occupancy.of(voxels)
 
     def detector(
