@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from beamsight.recording.frame import Link as Link
     from beamsight.recording.recording import Recording as Recording
     from beamsight.runtime.model import Model as Model
+    from beamsight.runtime.road_users import RoadUser as RoadUser
     from beamsight.runtime.tracker import Estimate as Estimate
     from beamsight.runtime.tracker import Tracker as Tracker
     from beamsight.simulation.run import simulate as simulate
@@ -37,6 +38,7 @@ _HOMES = {
     "Model": "runtime.model",
     "PlanarArray": "geometry.arrays",
     "Recording": "recording.recording",
+    "RoadUser": "runtime.road_users",
     "Stream": "formats.own.streams",
     "Tracker": "runtime.tracker",
     "bench": "workflows.benchmark.bench",

@@ -4,6 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from beamsight.sensors.scene import alignment
+from beamsight.sensors.scene.boxes import BoxesFrontEnd
+from beamsight.sensors.scene.camera import THRESHOLD, CameraFrontEnd
+from beamsight.sensors.scene.lidar import LidarFrontEnd
+from beamsight.sensors.scene.radar import RadarFrontEnd
 
 from beamsight.formats.decoders import decode_image
 from beamsight.recording.lazy import LazyColumn
@@ -11,11 +16,6 @@ from beamsight.recording.recording import Recording
 from beamsight.recording.survey import Survey
 from beamsight.sensors.observations import observe_rows
 from beamsight.sensors.published import ImageFrontEnd
-from beamsight.sensors.scene import alignment
-from beamsight.sensors.scene.boxes import BoxesFrontEnd
-from beamsight.sensors.scene.camera import THRESHOLD, CameraFrontEnd
-from beamsight.sensors.scene.lidar import LidarFrontEnd
-from beamsight.sensors.scene.radar import RadarFrontEnd
 
 
 @pytest.fixture(scope="module")

@@ -124,6 +124,7 @@ def _pose(
     return fit_pose(
         [references_m[frames[training.instant[row]]] for row in found],
         [each.position_m - each.sensor_m for each in found.values()],
+        numbers=[training.track_of_row[frames[training.instant[row]]] for row in found],
         free_scale=free_scale,
         may_mirror=may_mirror,
     )

@@ -31,8 +31,8 @@ from beamsight.support.text import words
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 METHOD_NAMES = (
-    "fusion, csi-vision, csi-vision-unaligned, csi-only, vision-only, beam-transformer, music, "
-    "geometric, hold, knn"
+    "fusion, kalman, csi-vision, csi-vision-unaligned, csi-only, vision-only, beam-transformer, "
+    "music, geometric, hold, knn"
 )
 
 
@@ -133,6 +133,9 @@ def predict(
     model: Model,
     data: Data,
     out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    tracks: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Also write every road user's track.")
+    ] = None,
     sensors: Sensors = None,
     probes: Probes = None,
     reliability: Reliability = None,
@@ -145,6 +148,7 @@ def predict(
         model,
         data,
         out,
+        tracks=tracks,
         sensors=sensors,
         probes=probes,
         reliability=reliability,
@@ -152,6 +156,8 @@ def predict(
         **options,
     )
     printing.print_predictions(table, out)
+    if tracks is not None:
+        print(f"Wrote every road user's track to {tracks}.")
 
 
 @app.command()

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 Data = Annotated[Path, Argument(help="A recording: its folder, its index file or its zip.")]
-Model = Annotated[str, Argument(help="A folder written by train; or music or geometric.")]
+Model = Annotated[str, Argument(help="A folder written by train; or kalman, music or geometric.")]
 Sensors = Annotated[
     str | None, Option(metavar="a,b", help="The inputs to use. By default all that fit.")
 ]

@@ -75,7 +75,7 @@ def print_model(model: Model) -> None:
         print(f"Blockage labels: {card.blockage_rule.description}.")
         if unlearnt := [str(h) for h in HORIZONS_FRAMES if h not in card.blockage_horizons]:
             print(f"Blockage within {', '.join(unlearnt)} frames lacks a class, so is not learnt.")
-    for note in limit_notes(card.csi_layout):
+    for note in (*limit_notes(card.csi_layout), *card.notes):
         print(note)
 
 

@@ -9,11 +9,13 @@ import numpy as np
 from beamsight.methods.baseline_table import tabulate
 from beamsight.methods.baselines import BASELINES
 from beamsight.methods.estimator import Estimator
+from beamsight.methods.kalman_settings import KalmanSettings
 from beamsight.recording.fingerprints import fingerprints
+from beamsight.recording.frame import LINK_SENSORS
 from beamsight.recording.labels import BlockageRule, Labelled
 from beamsight.recording.recording import Recording
 from beamsight.recording.splits import Recognition
-from beamsight.runtime.model import Model
+from beamsight.runtime.model import Model, untrained_kalman
 from beamsight.sensors.csi_limits import unresolved
 
 MOST_LISTED = 12
@@ -63,12 +65,35 @@ class HeldOut:
         if self.recognition.is_training_data:
             rows = split.rows(self.recording, split.train)
             table = tabulate(split.labelled(self.recording, rows, self.rule), sensors)
-        baselines = {name: baseline(table) for name, baseline in BASELINES.items() if table}
+        baselines = {} if self.model.card.method == "kalman" else self._kalman(sensors)
+        baselines |= {name: baseline(table) for name, baseline in BASELINES.items() if table}
         if "csi" in sensors and layout is not None and not unresolved(layout):
             from beamsight.methods.geometric import Geometric  # Loads Numba, which only CSI needs.
 
             baselines["geometric"] = Geometric(layout)
         return baselines
+
+    def _kalman(self, sensors: Collection[str]) -> dict[str, Estimator]:
+        """On the model's own site, or else on one that is fitted now, or else with no training."""
+        model, recording, split = self.model, self.recording, self.model.split
+        if model.site and not model.unfamiliar_rows(recording).all():
+            return {"kalman": model.kalman}
+        # A camera's detector would have to be trained, which scoring does not do.
+        usable, settings = set(sensors) - {"camera"}, KalmanSettings()
+        if usable and self.recognition.is_training_data:
+            from beamsight.calibration.site import fit_site  # Loads Numba and SciPy's optimisers.
+            from beamsight.methods.kalman import Kalman
+
+            training, validation = (
+                split.labelled(recording, split.rows(recording, units), self.rule)
+                for units in (split.train, split.validation)
+            )
+            checked = validation if len(validation.recording) else None
+            return {"kalman": Kalman(fit_site(training, checked, usable, settings))}
+        if usable.isdisjoint(LINK_SENSORS):
+            return {}
+        layout = recording.csi_layout if "csi" in usable else None
+        return {"kalman": untrained_kalman(recording.num_beams, layout, settings)}
 
     def notes(self) -> list[str]:
         """What was left out, and why."""
@@ -92,6 +117,8 @@ class HeldOut:
             notes.append(f"Blockage within {horizons} frames is not scored: it has one class here.")
         if not found.is_training_data and "frames" in self.model.table:
             notes.append("The training drives are not here: knn has only their averages by cell.")
+        if "camera" in self.model.card.sensors and not self.model.site:
+            notes.append("Here kalman runs without the camera; compare gives it that too.")
         return notes
 
     def _map_misfits(self, rule: BlockageRule) -> bool:

@@ -4,21 +4,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from beamsight.calibration.lidar import fit_lidar
 from beamsight.evaluation.figures import new_axes, with_legend
 from beamsight.recording.recording import Recording
 from beamsight.sensors.front_end import sampled
-from beamsight.sensors.scene.lidar import LidarFrontEnd
 
 NUM_SCANS = 30
-STILL_SHARE = 0.3
-"""Stricter than for tracking, so that a queue at the lights is no part of the map."""
 NUM_TRACKS = 6
 MARGIN_M = 25.0
 
 
 def static_map_m(recording: Recording) -> np.ndarray:
     """(point, 3) scans aggregated in the RSU's frame, without what moves."""
-    lidar = LidarFrontEnd.fit(recording, STILL_SHARE)
+    places_m = recording.gnss_m if recording.position_m is None else recording.position_m[:, :2]
+    lidar = fit_lidar(recording, places_m)
     scans = (lidar.still_points_m(cloud) for _, cloud in sampled(recording, "lidar", NUM_SCANS))
     return np.unique(np.concatenate(list(scans)).round(1), axis=0)
 

@@ -1,6 +1,7 @@
 """Scores of the closed loop: what the link loses, and what the probing costs."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ from beamsight.evaluation.searches import SEARCHES, Search
 from beamsight.evaluation.tables import Scorer, ScoreTable, Sensors
 from beamsight.methods.estimator import Estimates, Estimator
 from beamsight.methods.probing import ProbePlanner, Prober, Probing, served_beams, served_loss_db
+from beamsight.methods.replay import replay
 from beamsight.recording.labels import Labelled
 from beamsight.recording.recording import NO_BEAM, NOMINAL_STEP_S, best_beams, best_probed, peak_db
-from beamsight.runtime.batch import replay
 from beamsight.runtime.model import Model
 
 PROBE_S = 5e-3 / 64
@@ -34,22 +35,25 @@ class LinkScorer(Scorer):
     def __init__(
         self, model: Model, probing: Probing, test: Labelled, baselines: dict[str, Estimator]
     ) -> None:
-        super().__init__({model.card.method: model.prober(probing)}, test, model.card)
-        assert test.recording.power_db is not None and self.recording.power_db is not None
         self._model, self._probing, self._open_loop = model, probing, baselines
+        self._num_beams = test.recording.num_beams
+        thresholds = model.card.probing_thresholds
+        super().__init__(self._probers(probing), test, model.card, thresholds=thresholds)
+        assert test.recording.power_db is not None and self.recording.power_db is not None
         self._radio_db, self._label_db = test.recording.power_db, self.recording.power_db
 
     def beam(self, sensors: Sensors) -> ScoreTable | None:
         rows = self.counted & np.isfinite(self._label_db).any(axis=1)
         if not sensors or not rows.any():
             return None
-        own = self._service(self.own(sensors))
-        budget = own.num_probes[self.test.counted].mean()
-        full = Service(best_beams(self._radio_db), np.full(len(rows), self.card.num_beams))
-        services = {self.card.method: own, **self._baselines(budget, sensors), "full sweep": full}
+        probed = {name: self._service(each) for name, each in self.answers(sensors).items()}
+        budget = probed[self.card.method].num_probes[self.test.counted].mean()
+        full = Service(best_beams(self._radio_db), np.full(len(rows), self._num_beams))
+        services = {**probed, **self._baselines(budget, sensors), "full sweep": full}
         basis = (
             "The strongest of each frame's probes is served. The baselines have the same budget or "
-            f"a little more. Net SE takes off {PROBE_S * 1e6:.0f} µs a probe, with the noise fixed "
+            "a little more, and kalman the same rule. "
+            f"Net SE takes off {PROBE_S * 1e6:.0f} µs a probe, with the noise fixed "
             f"{metrics.SNR_DB:g} dB below the median best beam of training."
         )
         measured = {name: self._metrics(each, rows) for name, each in services.items()}
@@ -64,19 +68,29 @@ class LinkScorer(Scorer):
     def curves(self, sensors: Sensors) -> dict[str, np.ndarray]:
         """By method, (budget, 2): the beams measured a frame, and the mean loss."""
         points: dict[str, list[tuple[float, float]]] = {}
-        for budget in (count for count in CURVE_BUDGETS if count < self.card.num_beams):
-            own = replay(self._model.prober(Probing(probes=budget)), self.test.recording, sensors)
-            services = {self.card.method: self._service(own), **self._baselines(budget, sensors)}
+        for budget in (count for count in CURVE_BUDGETS if count < self._num_beams):
+            services = {
+                name: self._service(replay(prober, self.test.recording, sensors))
+                for name, prober in self._probers(Probing(probes=budget)).items()
+            } | self._baselines(budget, sensors)
             for name, service in services.items():
                 loss_db = np.nanmean(served_loss_db(service.beam, self._label_db))
                 probes = service.num_probes[self.counted].mean()
                 points.setdefault(name, []).append((probes, float(loss_db)))
         return {name: np.array(curve) for name, curve in points.items()}
 
+    def _probers(self, probing: Probing) -> dict[str, Estimator]:
+        """The model, and `kalman` choosing its probes by the same rule."""
+        own = self._model.prober(probing, self._num_beams)
+        probers: dict[str, Estimator] = {self._model.card.method: own}
+        if "kalman" in self._open_loop:
+            probers.setdefault("kalman", replace(own, estimator=self._open_loop["kalman"]))
+        return probers
+
     def _baselines(self, budget: float, sensors: Sensors) -> dict[str, Service]:
         services = {name: self._searched(search, budget) for name, search in SEARCHES.items()}
-        if "gnss" in sensors:
-            planner = ProbePlanner.by_rank(self.card.num_beams)
+        if "gnss" in sensors and "knn" in self._open_loop:
+            planner = ProbePlanner.by_rank(self._num_beams)
             nearest = Prober(self._open_loop["knn"], planner, math.ceil(budget))
             services["GNSS knn"] = self._service(replay(nearest, self.test.recording, ["gnss"]))
         return services
@@ -91,7 +105,7 @@ class LinkScorer(Scorer):
         for track in self.recording.tracks:
             probed = search(self._radio_db[track], budget)
             found = pd.Series(best_probed(self._radio_db[track], probed))
-            beam[track] = found.mask(found == NO_BEAM).ffill().fillna(self.card.num_beams // 2)
+            beam[track] = found.mask(found == NO_BEAM).ffill().fillna(self._num_beams // 2)
             num_probes[track] = probed.sum(axis=1)
         return Service(beam, num_probes)
 

@@ -18,7 +18,7 @@ class Draws(NamedTuple):
     drive_of_row: np.ndarray
 
     @classmethod
-    def once(cls, num_rows: int) -> "Draws":
+    def once(cls, num_rows: int) -> Draws:
         return cls(np.ones((1, 1)), np.zeros(num_rows, int))
 
 

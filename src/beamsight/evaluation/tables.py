@@ -11,9 +11,9 @@ import pandas as pd
 from beamsight.evaluation import metrics
 from beamsight.evaluation.intervals import Score, resampled, with_intervals
 from beamsight.methods.estimator import Estimates, Estimator
+from beamsight.methods.replay import replay
 from beamsight.recording.labels import HORIZONS_FRAMES, Labelled
 from beamsight.recording.recording import NO_BEAM
-from beamsight.runtime.batch import replay
 from beamsight.runtime.card import ModelCard
 
 Sensors = tuple[str, ...]
@@ -71,7 +71,7 @@ class Scorer:
             }
         )
 
-    def among(self, rows: np.ndarray) -> "Scorer":
+    def among(self, rows: np.ndarray) -> Scorer:
         """Scores only the masked rows. Their answers still rest on the whole history."""
         narrowed = copy.copy(self)
         narrowed.counted = self.counted & rows

@@ -12,10 +12,9 @@ from beamsight.methods.estimator import Estimates, ranked_beams
 from beamsight.recording.frame import Frame
 from beamsight.recording.labels import BlockageRule
 from beamsight.recording.recording import Recording
+from beamsight.recording.survey import Survey
 from beamsight.runtime.model import Model
 from beamsight.sensors.published import RangeAngleFrontEnd
-from beamsight.sensors.scene.lidar import LidarFrontEnd
-from beamsight.sensors.scene.objects import site_of
 from beamsight.support.progress import with_progress
 
 ANSWER, LABEL, BLOCKED, DIM = (255, 160, 40), (90, 170, 255), (255, 70, 70), (130, 130, 140)
@@ -54,9 +53,9 @@ class _Replay:
         self._start_s = np.nan if drive.time_s is None else np.fmin.reduce(drive.time_s)
         self._present: set[int] = set()
         self._blocked = rule.blocked(drive) if rule else None
-        site, self._lidar_pose = site_of(drive), None
-        if isinstance(learnt := model.front_ends.get("lidar"), LidarFrontEnd):
-            self._lidar_pose = learnt.world_from_sensor
+        site, self._lidar_pose = Survey.checked(drive.site or {}, f"{drive.name}: site"), None
+        if model.site and model.site.is_located and (lidar := model.site.lidar):
+            self._lidar_pose = np.column_stack([lidar.rotation, lidar.position_m])
         elif pose := site.lidar:
             self._lidar_pose = np.column_stack([pose.world_from_sensor, pose.position_m])
         self._road_m = -(site.array_height_m or 0)
@@ -129,7 +128,7 @@ class _Replay:
             if (pose := self._lidar_pose) is not None:
                 points_m, where = points_m @ pose[:, :3].T + pose[:, 3], "street/lidar"
             log(where, rr.Points3D(points_m, colors=DIM, radii=rr.Radius.ui_points(0.8)))
-        if frame.radar is not None:
+        if frame.radar is not None and frame.radar.ndim == 3:
             level = RangeAngleFrontEnd(num_samples=frame.radar.shape[1]).encode(frame.radar)
             log("radar", rr.Image(colormaps["viridis"](level[::-1, ::-1] / 5 + 0.3, bytes=True)))
 

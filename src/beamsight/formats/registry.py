@@ -38,7 +38,11 @@ def read_recording(
                 options = ReadOptions(impairments=options.impairments, **options.stated_units)
             recording = reader.read(source, indexes, options.for_rays)
             beside = source.listing(posixpath.dirname(indexes[0]))
-            if fnmatch.filter(beside, SIMULATION_FILE.format("*")) and not recording.is_simulated:
+            # A native recording's manifest says it, and may have replaced a simulation's.
+            is_marked = pattern != "beamsight-recording.json" and fnmatch.filter(
+                beside, SIMULATION_FILE.format("*")
+            )
+            if is_marked and not recording.is_simulated:
                 recording = replace(recording, notes=(SIMULATED_NOTE, *recording.notes))
             return with_radio(recording, options)
     if not source.has(source.named) and not source.listing(source.named):

@@ -115,7 +115,7 @@ class CsiLayout(Settings):
             f"subcarriers in steps of {spacing_mhz:.3g} MHz"
         )
 
-    def measures_like(self, other: "CsiLayout") -> bool:
+    def measures_like(self, other: CsiLayout) -> bool:
         """Whether a matrix's axes mean the same in both, wherever the arrays stand and point."""
         panel = {"columns", "rows", "spacing_wavelengths"}
         return (

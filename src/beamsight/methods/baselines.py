@@ -18,7 +18,7 @@ _BY_PRECEDENCE = {
 """For each answer of `knn`, the keys that it goes by. A later one overwrites an earlier one."""
 
 
-class Hold:
+class Hold(Estimator):
     """Nothing changes: the last best beam, the last fix, and blocked if the last sweep was weak.
 
     Before any measurement it gives the commonest beams and the mean position of training.
@@ -53,7 +53,7 @@ class Hold:
         return Estimates(**state), state
 
 
-class NearestNeighbours:
+class NearestNeighbours(Estimator):
     """A vote among the sqrt(n) / 2 most alike of n labelled training frames, or their cells.
 
     Beam and position go by the GNSS fix where there is one, and blockage by the last sweep.

@@ -31,10 +31,9 @@ class Examples:
                     parts[name].append(slots[seen.scene_of_link])
                 else:
                     parts[name].append(front_end.features(seen))
-        # One more row, with no input and no label, stands in past the end of a track.
         self._slots = {name: np.concatenate([*parts.pop(name), [0]]) for name in self._caches}
         self._instant = np.append(recording.instant, -1)
-        self._columns = {name: _padded(np.concatenate(p), 0) for name, p in parts.items()}
+        self._columns = {name: padded(name, np.concatenate(p)) for name, p in parts.items()}
         labels = {
             "position_m": data.labels.position_m,
             "power_db": data.labels.power_db,
@@ -42,7 +41,7 @@ class Examples:
             "blocked_within": data.blocked_within,
         }
         self._columns |= {
-            f"label.{name}": _padded(values, NO_BEAM if name == "best_beam" else np.nan)
+            f"label.{name}": padded(f"label.{name}", values)
             for name, values in labels.items()
             if values is not None
         }
@@ -67,6 +66,8 @@ class Examples:
         return batch
 
 
-def _padded(values: np.ndarray, fill: float) -> torch.Tensor:
-    padded = np.concatenate([values, np.full((1, *values.shape[1:]), fill)], dtype=np.float32)
-    return torch.from_numpy(padded)
+def padded(name: str, values: np.ndarray) -> torch.Tensor:
+    """With one more row, of no input and no label, that stands in past the end of a track."""
+    fill = NO_BEAM if name == "label.best_beam" else np.nan if name.startswith("label.") else 0
+    longer = np.concatenate([values, np.full((1, *values.shape[1:]), fill)], dtype=np.float32)
+    return torch.from_numpy(longer)

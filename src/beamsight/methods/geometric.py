@@ -4,7 +4,7 @@ import numpy as np
 
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.methods.classical_settings import GeometricSettings
-from beamsight.methods.estimator import Estimates, State
+from beamsight.methods.estimator import Estimates, Estimator, State
 from beamsight.methods.geometric_misfit import antenna_misfit
 from beamsight.methods.geometric_placement import CAR_HEIGHT_M, STATUSES, Site, place_links
 from beamsight.sensors.csi_limits import unresolved
@@ -20,7 +20,7 @@ KNOWN_HEIGHT_DEVIATION_M = 0.1
 """Roads slope and vehicles pitch."""
 
 
-class Geometric:
+class Geometric(Estimator):
     def __init__(self, layout: CsiLayout, settings: GeometricSettings | None = None) -> None:
         settings = settings or GeometricSettings()
         self._finder = PathFinder(layout, settings.most_paths)
@@ -39,9 +39,6 @@ class Geometric:
             max_range_m=settings.max_range_m,
             strong_share=10 ** (-settings.strong_within_db / 10),
         )
-
-    def initial_state(self, num_links: int) -> State:
-        return {}
 
     def step(self, seen: Observations, state: State) -> tuple[Estimates, State]:
         layout = self._finder.layout

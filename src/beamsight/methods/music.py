@@ -5,7 +5,7 @@ import scipy.fft
 
 from beamsight.geometry.arrays import CsiLayout, direction_from_angles
 from beamsight.methods.classical_settings import MusicSettings
-from beamsight.methods.estimator import Estimates, State
+from beamsight.methods.estimator import Estimates, Estimator, State
 from beamsight.sensors.csi_limits import NEAREST_RANGE_M, unresolved
 from beamsight.sensors.observations import Observations
 from beamsight.support.errors import BeamsightError
@@ -26,7 +26,7 @@ def multiply_adds(layout: CsiLayout, settings: MusicSettings) -> int:
     return 4 * antennas * (antennas * subcarriers + (antennas - 1) * directions)
 
 
-class Music:
+class Music(Estimator):
     def __init__(self, layout: CsiLayout, settings: MusicSettings | None = None) -> None:
         if limits := unresolved(layout):
             raise BeamsightError(f"music cannot resolve {', nor '.join(limits.values())}")
@@ -41,9 +41,6 @@ class Music:
             np.ascontiguousarray(layout.array.steering(tile).T, np.complex64)
             for tile in np.split(self._directions, range(0, len(on_panel), TILE_DIRECTIONS)[1:])
         ]
-
-    def initial_state(self, num_links: int) -> State:
-        return {}
 
     def step(self, seen: Observations, state: State) -> tuple[Estimates, State]:
         csi = seen.csi_as(self._layout)

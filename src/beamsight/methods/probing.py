@@ -1,7 +1,8 @@
 """Which few beams to measure, given how likely each is to be the best."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -11,6 +12,9 @@ from beamsight.recording.recording import NO_BEAM, best_beams, best_probed, peak
 from beamsight.sensors.observations import Observations
 from beamsight.support.errors import BeamsightError
 from beamsight.support.settings import Settings
+
+if TYPE_CHECKING:
+    from beamsight.perception.detections import Detector
 
 GOOD_ENOUGH_DB = 1.0
 MISS_COST_DB = 1.0
@@ -24,6 +28,8 @@ MOST_CANDIDATES = 64
 ANY_PRICE = -1.0
 FEWEST_PROBES = 2
 """At any price, since one beam cannot show which way the lobe is drifting."""
+TRAINING_BUDGETS = (*((n, ANY_PRICE) for n in (1, 2, 3, 4, 4, 4, 8)), (10, 0.03), (10, 0.15))
+"""The most probes a frame, and the price of one in dB."""
 
 
 class Probing(Settings):
@@ -118,8 +124,8 @@ def _mean_by_best(values: np.ndarray, best: np.ndarray, unseen: float) -> np.nda
     return ((sums + PRIOR_FRAMES * prior) / (frames + PRIOR_FRAMES)).astype(np.float32)
 
 
-@dataclass(frozen=True)
-class Prober:
+@dataclass
+class Prober(Estimator):
     """An `Estimator` that also names the beams to measure."""
 
     estimator: Estimator
@@ -127,14 +133,39 @@ class Prober:
     most: int
     price_db: float = ANY_PRICE
 
+    @property
+    def detectors(self) -> Mapping[str, Detector]:
+        return self.estimator.detectors
+
     def initial_state(self, num_links: int) -> State:
         return self.estimator.initial_state(num_links)
 
     def step(self, seen: Observations, state: State) -> tuple[Estimates, State]:
+        most, price_db = self.budget(state)
         estimates, state = self.estimator.step(seen, state)
         assert estimates.beam_scores is not None
-        probes = self.planner.plan(estimates.beam_scores, self.most, self.price_db)
+        probes = self.planner.plan(estimates.beam_scores, most, price_db)
         return replace(estimates, probes=probes), state
+
+    def budget(self, state: State) -> tuple[int | np.ndarray, float | np.ndarray]:
+        return self.most, self.price_db
+
+
+class VariedProber(Prober):
+    """For training: each link draws one of `TRAINING_BUDGETS`."""
+
+    def __init__(
+        self, estimator: Estimator, planner: ProbePlanner, random: np.random.Generator
+    ) -> None:
+        super().__init__(estimator, planner, 0)
+        self._random = random
+
+    def initial_state(self, num_links: int) -> State:
+        budgets = self._random.choice(TRAINING_BUDGETS, num_links)
+        return super().initial_state(num_links) | {"budget": budgets}
+
+    def budget(self, state: State) -> tuple[int | np.ndarray, float | np.ndarray]:
+        return state["budget"][:, 0].astype(int), state["budget"][:, 1]
 
 
 def served_beams(estimates: Estimates, power_db: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any
 
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
@@ -26,7 +27,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, features: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
-        """(link, time, feature) by front end, to (link, time, ...) by field of `Estimates`."""
+        """Inputs and outputs are (link, time, ...), by name."""
 
 
 class Recipe(ABC):
@@ -39,6 +40,12 @@ class Recipe(ABC):
     max_gradient_norm: float | None = None
     kept_by: str | None = None
     """The loss whose lowest value on validation picks the weights. None keeps the last."""
+    output_names: tuple[str, ...] = ("position_m", "beam_scores", "blocked_prob", "has_input")
+    """Those of the network's outputs that its exported graph gives."""
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.front_ends)
 
     @abstractmethod
     def training_batches(self, cluster: Cluster) -> Iterator[Tensors]:
@@ -62,5 +69,6 @@ class Recipe(ABC):
     @abstractmethod
     def optimizers(self) -> OptimizerLRScheduler: ...
 
-    def calibrate(self) -> None:  # noqa: B027
-        """Called once on the CPU, after training."""
+    def calibrate(self) -> dict[str, Any]:
+        """Called once on the CPU, after training. Gives fields of the model's card."""
+        return {}

@@ -5,6 +5,7 @@ from typing import Literal
 
 from beamsight.methods.classical_settings import GeometricSettings, MusicSettings
 from beamsight.methods.fusion.settings import FusionSettings
+from beamsight.methods.kalman_settings import KalmanSettings
 from beamsight.methods.published.settings import BeamTransformerSettings, CsiVisionSettings
 from beamsight.recording.frame import SENSORS
 from beamsight.support.errors import BeamsightError
@@ -19,11 +20,9 @@ class Method:
     recipe: str | None = None
     """For a network, its `Recipe` as "module:class": named and not imported, as it needs torch."""
     untrained: str | None = None
-    """For a method that needs no training, its `Estimator`, made of a `CsiLayout` and settings."""
+    """For a CSI method with no training, its `Estimator`, made of a `CsiLayout` and settings."""
     needs_all: bool = False
     """Whether it can be trained only on all of its sensors together."""
-    probes: bool = False
-    """Whether it learns from its own probes, and so is calibrated for a reliability."""
     blockage_without_labels: Literal["fade", "percentile"] = "fade"
 
 
@@ -33,9 +32,8 @@ def _of_first_paper(recipe: str, *sensors: str) -> Method:
 
 
 METHODS = {
-    "fusion": Method(
-        SENSORS, FusionSettings, "beamsight.methods.fusion.recipe:FusionRecipe", probes=True
-    ),
+    "fusion": Method(SENSORS, FusionSettings, "beamsight.methods.fusion.recipe:FusionRecipe"),
+    "kalman": Method(SENSORS, KalmanSettings),
     "csi-vision": _of_first_paper("AlignedRecipe", "csi", "camera"),
     "csi-vision-unaligned": _of_first_paper("RegressionRecipe", "csi", "camera"),
     "csi-only": _of_first_paper("RegressionRecipe", "csi"),

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from beamsight.recording.feature_cache import FeatureCache
 from beamsight.recording.problem import Problem
 from beamsight.support.errors import BeamsightError
 from beamsight.support.limits import TooLargeError
@@ -25,8 +24,8 @@ class LazyColumn:
     """Raises `BeamsightError` for a damaged file."""
     damaged: dict[Any, str] = field(default_factory=dict)
     """The message for each key that has failed so far."""
-    caches: dict[bytes, FeatureCache] | None = None
-    """By front end, where features are worth keeping. All selections of a column share them."""
+    caches: dict[bytes, Any] | None = None
+    """By front end or detector, where its results are worth keeping. Selections share them."""
 
     @classmethod
     def from_array(cls, values: np.ndarray) -> LazyColumn:

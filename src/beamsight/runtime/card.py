@@ -8,6 +8,7 @@ from pydantic import Field
 
 from beamsight.formats.options import ReadOptions
 from beamsight.geometry.arrays import CsiLayout
+from beamsight.methods.fusion.settings import Trust
 from beamsight.recording.labels import HORIZONS_FRAMES, BlockageRule
 from beamsight.recording.recording import PositionReference
 from beamsight.support.errors import BeamsightError, one_line
@@ -21,6 +22,7 @@ FRONT_ENDS_FILE = "front_ends.safetensors"
 PROBING_FILE = "probing.safetensors"
 HISTORY_FILE = "history.csv"
 BASELINES_FILE = "baselines.safetensors"
+SITE_FILE = "site.safetensors"
 FORMAT_VERSION = 2
 
 _InnerPath = Annotated[str, Field(pattern=r"^\w[\w.-]*(/\w[\w.-]*)*$")]
@@ -43,6 +45,12 @@ class ModelCard(Settings):
     front_ends: dict[str, dict[str, Any]]
     """Each one's fields, but for arrays, which are in `FRONT_ENDS_FILE` as "<name>.<field>"."""
     size: Size | None = None
+    site: dict[str, Any] | None = None
+    """The fields of the calibration, but for arrays, which are in `SITE_FILE`."""
+    trust: Trust | None = None
+    """Where a network corrects the site's filters."""
+    notes: tuple[str, ...] = ()
+    """What training had to tell the user."""
     read_options: ReadOptions
     csi_layout: CsiLayout | None = None
     num_beams: int
@@ -52,6 +60,10 @@ class ModelCard(Settings):
     blockage_rule: BlockageRule | None
     blockage_horizons: tuple[int, ...] = HORIZONS_FRAMES
     """Those, in frames, whose labels had both classes in training. No other is answered."""
+    blockage_thresholds: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    probing_thresholds: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    """By method and horizon, with full sweeps and in closed loop: the probability from which
+    calling a link blocked gave the best F1 on the validation drives."""
     noise_db: float | None
     """The fixed noise power of the spectral efficiency, on the scale of the sweeps."""
     checksums: dict[_InnerPath, str] = Field(default_factory=dict)

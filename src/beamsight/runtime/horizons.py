@@ -1,7 +1,8 @@
 """Withholding the blockage probability of a horizon that training had no labels for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,13 +10,20 @@ from beamsight.methods.estimator import Estimates, Estimator, State
 from beamsight.recording.labels import HORIZONS_FRAMES
 from beamsight.sensors.observations import Observations
 
+if TYPE_CHECKING:
+    from beamsight.perception.detections import Detector
 
-class OnlyHorizons:
+
+class OnlyHorizons(Estimator):
     """`inner`, less the other horizons' columns: those at the end are cut off, the rest are NaN."""
 
     def __init__(self, inner: Estimator, horizons_frames: Collection[int]) -> None:
         self.inner = inner
         self._learnt = np.trim_zeros(np.isin(HORIZONS_FRAMES, list(horizons_frames)), "b")
+
+    @property
+    def detectors(self) -> Mapping[str, Detector]:
+        return self.inner.detectors
 
     def initial_state(self, num_links: int) -> State:
         return self.inner.initial_state(num_links)

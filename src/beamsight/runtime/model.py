@@ -1,11 +1,11 @@
 """MODEL, opened: a folder, or the name of a method that needs no training."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,11 @@ from beamsight.geometry.arrays import CsiLayout
 from beamsight.geometry.geodesy import local_from_geodetic
 from beamsight.methods.baseline_table import Table, summarised
 from beamsight.methods.baselines import BASELINES
-from beamsight.methods.estimator import Estimates, Estimator
+from beamsight.methods.estimator import UNFAMILIAR_SITE, Estimates, Estimator
+from beamsight.methods.kalman_settings import KalmanSettings
 from beamsight.methods.probing import ProbePlanner, Prober, Probing
 from beamsight.methods.registry import METHODS, method_named
+from beamsight.recording.frame import LINK_SENSORS
 from beamsight.recording.labels import HORIZONS_FRAMES
 from beamsight.recording.recording import Recording
 from beamsight.recording.splits import Split
@@ -27,19 +29,24 @@ from beamsight.runtime.card import (
     FRONT_ENDS_FILE,
     HISTORY_FILE,
     PROBING_FILE,
+    SITE_FILE,
     SPLIT_FILE,
     ModelCard,
     read_json,
 )
 from beamsight.runtime.folder import file_names, verify
+from beamsight.runtime.format1 import estimator as format1
 from beamsight.runtime.horizons import OnlyHorizons
-from beamsight.runtime.network import UNFAMILIAR_SITE, NetworkEstimator
+from beamsight.runtime.network import NetworkEstimator, OnnxGraph
 from beamsight.runtime.probe_table import ProbeTable
 from beamsight.sensors.choice import SensorNames, choose_sensors
 from beamsight.sensors.front_end import FrontEnd
 from beamsight.sensors.registry import FRONT_ENDS
 from beamsight.support.arrays import load_arrays
 from beamsight.support.errors import BeamsightError
+
+if TYPE_CHECKING:
+    from beamsight.tracking.site import Site
 
 SAME_SITE_M = 25.0
 """An RSU's own position is itself a GNSS fix, which may differ this much between days."""
@@ -55,15 +62,14 @@ class Model:
         self.is_only_a_name = folder in METHODS and not (self.folder / CARD_FILE).exists()
         self.card = _card_of(str(folder)) if self.is_only_a_name else ModelCard.read(self.folder)
         verify(self.card, self.folder)
-        self._untrained = (
-            METHODS[self.card.method].untrained if self.card.method in METHODS else None
-        )
-        if settings and not self._untrained:
+        card, method = self.card, METHODS.get(self.card.method)
+        needs_no_training = self.is_only_a_name or bool(method and method.untrained)
+        if settings and not needs_no_training:
             raise BeamsightError(
                 f"{folder}: is trained, so {next(iter(settings))} cannot be set now"
             )
-        self._settings = self.card.settings | dict(settings or {})
-        self._trained = None if self._untrained else self._open_estimator()
+        self._settings = card.settings | dict(settings or {})
+        self._trained = None if needs_no_training else self._open_estimator()
 
     def holds(self, name: str) -> bool:
         """Whether the model was written with that file. Any other of the name is the user's."""
@@ -75,30 +81,67 @@ class Model:
     def estimator(self) -> Estimator:
         return self.estimator_for(self.card.csi_layout)
 
-    def estimator_for(self, layout: CsiLayout | None) -> Estimator:
-        """A method that needs no training is made for the CSI at hand."""
+    def estimator_for(self, layout: CsiLayout | None, num_beams: int = 0) -> Estimator:
+        """A method that needs no training is made for the radio at hand."""
         if self._trained:
             return self._trained
+        name, method = self.card.method, METHODS[self.card.method]
+        settings = method.settings.checked(self._settings, f"settings of {name}")
+        if isinstance(settings, KalmanSettings):
+            return untrained_kalman(num_beams, layout, settings)
         if layout is None:
             raise BeamsightError(f"{self.folder}: needs csi_layout, to know what the CSI means")
-        name = self.card.method
-        settings = METHODS[name].settings.checked(self._settings, f"settings of {name}")
-        return pkgutil.resolve_name(str(self._untrained))(layout, settings)
+        return pkgutil.resolve_name(str(method.untrained))(layout, settings)
 
-    def prober(self, probing: Probing) -> Prober:
+    def prober(self, probing: Probing, num_beams: int = 0) -> Prober:
         """The estimator in closed loop. Without a table of lobes it probes its best guesses."""
-        count = self.card.num_beams
-        if not self._trained or not count or "sweep" not in self.card.sensors:
-            raise BeamsightError(f"{self.folder}: cannot probe, as it was not trained with sweep")
+        count = self.card.num_beams if self._trained else num_beams
+        if count < 2 or "sweep" not in self.card.sensors:
+            cause = "it was not trained with sweep"
+            if "sweep" in self.card.sensors and not self._trained:
+                cause = "it needs num_beams, the size of the codebook"
+            raise BeamsightError(f"{self.folder}: cannot probe, as {cause}")
         if probing.probes is not None and probing.probes > count:
             raise BeamsightError(f"{self.folder}: has {count} beams, so not {probing}")
+        estimator = self.estimator_for(None, count)
+        if not self._trained:
+            from beamsight.tracking.codebook import Codebook
+
+            return ProbeTable.usual(Codebook.usual(count).sweeps_db).prober(estimator, probing)
         if self.holds(PROBING_FILE):
-            return ProbeTable.read(self.folder / PROBING_FILE, count).prober(self._trained, probing)
+            return ProbeTable.read(self.folder / PROBING_FILE, count).prober(estimator, probing)
         if probing.probes is None:
             raise BeamsightError(
                 f"{self.folder}: is not calibrated for a reliability; train fusion on beam powers"
             )
-        return Prober(self._trained, ProbePlanner.by_rank(count), probing.probes)
+        return Prober(estimator, ProbePlanner.by_rank(count), probing.probes)
+
+    def running_on(self, recording: Recording, probing: Probing | None) -> Estimator:
+        if probing:
+            return self.prober(probing, recording.num_beams)
+        return self.estimator_for(recording.csi_layout, recording.num_beams)
+
+    @cached_property
+    def site(self) -> Site | None:
+        """The calibration of a trained `kalman` or `fusion`."""
+        if self.card.site is None:
+            return None
+        from beamsight.tracking.site import Site  # Loads Numba, which only tracking needs.
+
+        arrays = load_arrays(self.folder / SITE_FILE)
+        return Site.restored(self.card.site, arrays, str(self.folder / CARD_FILE))
+
+    @property
+    def kalman(self) -> Estimator:
+        """The filters of the model's site, with no network."""
+        from beamsight.methods.kalman import Kalman
+
+        assert self.site is not None
+        return self._with_learnt_horizons(Kalman(self.site))
+
+    @property
+    def runs_filters(self) -> bool:
+        return self.card.site is not None or self.card.method == "kalman"
 
     @cached_property
     def split(self) -> Split:
@@ -121,26 +164,38 @@ class Model:
 
     def _open_estimator(self) -> Estimator:
         card = self.card
-        estimator = (
-            BASELINES[card.method](self.table)
-            if card.method in BASELINES
-            else NetworkEstimator(self.folder, self.front_ends)
-        )
+        estimator: Estimator
+        if self.site and card.trust:
+            from beamsight.methods.fusion.estimator import Fusion
+
+            graph = OnnxGraph(self.folder)
+            estimator = Fusion(self.site, self.front_ends, graph, graph.input_shapes, card.trust)
+        elif self.site:
+            return self.kalman
+        elif card.method in BASELINES:
+            estimator = BASELINES[card.method](self.table)
+        elif card.method == "fusion":
+            estimator = format1.Format1Fusion(self.folder, self.front_ends)
+        else:
+            estimator = NetworkEstimator(self.folder, self.front_ends)
+        return self._with_learnt_horizons(estimator)
+
+    def _with_learnt_horizons(self, estimator: Estimator) -> Estimator:
         # With no horizon at all, the method was given no labels and so gives no probability.
-        if 0 < len(card.blockage_horizons) < len(HORIZONS_FRAMES):
-            return OnlyHorizons(estimator, card.blockage_horizons)
+        if 0 < len(self.card.blockage_horizons) < len(HORIZONS_FRAMES):
+            return OnlyHorizons(estimator, self.card.blockage_horizons)
         return estimator
 
     @cached_property
     def front_ends(self) -> dict[str, FrontEnd]:
-        where = str(self.folder / CARD_FILE)
-        if unknown := set(self.card.front_ends) - set(FRONT_ENDS):
+        where, kinds = str(self.folder / CARD_FILE), FRONT_ENDS | format1.FRONT_ENDS
+        if unknown := set(self.card.front_ends) - set(kinds):
             raise BeamsightError(f"{where}: unknown front end {unknown.pop()!r}; upgrade beamsight")
         fields = {name: dict(values) for name, values in self.card.front_ends.items()}
         for key, array in load_arrays(self.folder / FRONT_ENDS_FILE).items() if fields else ():
             name, _, field = key.partition(".")
             fields.get(name, {})[field] = array
-        return {name: FRONT_ENDS[name].checked(values, where) for name, values in fields.items()}
+        return {name: kinds[name].checked(values, where) for name, values in fields.items()}
 
     def sensors_for(
         self, recording: Recording, asked: SensorNames, probing: Probing | None = None
@@ -157,6 +212,13 @@ class Model:
         if "csi" in sensors and recording.csi_layout is not None:
             self.check_layout(recording.csi_layout, recording.name)
         return sensors
+
+    def require_tracks(self, sensors: Collection[str]) -> None:
+        if not (self.site and self.site.is_located and set(self.site.detectors) & set(sensors)):
+            raise BeamsightError(
+                f"{self.folder}: gives no tracks: that needs kalman or fusion, trained by this "
+                "version with a scene sensor whose pose is known, and that sensor as an input"
+            )
 
     def offers(self, probing: Probing | None) -> dict[str, tuple[str, ...]]:
         """Its sensors, as `choose_sensors` takes them. CSI would give every beam's power away."""
@@ -198,14 +260,26 @@ class Model:
         return np.linalg.norm(apart_m, axis=-1).min(axis=-1) > SAME_SITE_M
 
 
+def untrained_kalman(
+    num_beams: int, layout: CsiLayout | None, settings: KalmanSettings
+) -> Estimator:
+    from beamsight.calibration.assumed import (
+        assumed_site,  # Loads Numba, which only tracking needs.
+    )
+    from beamsight.methods.kalman import Kalman
+
+    return Kalman(assumed_site(num_beams, layout, settings))
+
+
 def _card_of(name: str) -> ModelCard:
     method = method_named(name)
-    if not method.untrained:
+    if not method.untrained and name != "kalman":
         raise BeamsightError(f"{name}: needs training first: beamsight train --method {name}")
     return ModelCard(
         beamsight_version="",
         method=name,
-        sensors=method.sensors,
+        # A scene sensor's background and pose have to be fitted.
+        sensors=tuple(sensor for sensor in method.sensors if sensor in LINK_SENSORS),
         seed=0,
         settings={},
         front_ends={},

@@ -17,8 +17,8 @@ from beamsight.methods.probing import (
     served_beams,
     served_loss_db,
 )
+from beamsight.methods.replay import replay
 from beamsight.recording.labels import Labelled
-from beamsight.runtime.batch import replay
 from beamsight.support.arrays import load_arrays, save_arrays
 from beamsight.support.errors import BeamsightError
 
@@ -56,6 +56,13 @@ class ProbeTable:
         # A price counts only for what all lower ones reach too. At no price, none is spared.
         reliabilities = np.minimum.accumulate([1.0, *reached[::-1]])[::-1]
         return cls(planner.cost_db, np.array([*PRICES_DB, 0]), reliabilities)
+
+    @classmethod
+    def usual(cls, power_db: np.ndarray) -> Self:
+        """For a radio that is not calibrated, from the sweeps that a model of it would give."""
+        return cls(
+            ProbePlanner.fit(power_db).cost_db, np.array([USUAL_PRICE_DB, 0]), np.array([0, 1])
+        )
 
     @classmethod
     def read(cls, path: Path, num_beams: int) -> Self:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from os import PathLike
 from typing import Any, Self
 
@@ -10,8 +11,9 @@ import numpy as np
 
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.geometry.geodesy import TangentPlane, is_fix
-from beamsight.methods.estimator import BLOCKAGE_NAMES, Estimates, State, ranked_beams
+from beamsight.methods.estimator import BLOCKAGE_NAMES, Estimates, ranked_beams
 from beamsight.methods.probing import Probing
+from beamsight.methods.run import Inputs, Run
 from beamsight.recording.frame import (
     MAX_GAP_FRAMES,
     MAX_GAP_S,
@@ -20,12 +22,13 @@ from beamsight.recording.frame import (
     checked_scene,
 )
 from beamsight.recording.lazy import LazyColumn
-from beamsight.recording.recording import NO_BEAM, best_beams
+from beamsight.recording.recording import NO_BEAM
 from beamsight.runtime.lateness import LateFixes, is_stale
 from beamsight.runtime.model import Model, statuses
+from beamsight.runtime.road_users import RoadUser, road_users
 from beamsight.sensors.choice import SensorNames, choose_sensors
-from beamsight.sensors.observations import Observations
 from beamsight.support.errors import BeamsightError
+from beamsight.support.limits import BEAMS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,11 +55,8 @@ class Estimate:
 
 
 @dataclass
-class _Track:
-    state: State
-    power_db: np.ndarray
-    """Measured since the last step."""
-    best_beam: int = NO_BEAM
+class _Vehicle:
+    slot: int
     frame_count: int = 0
     time_s: float = math.nan
     fixes: LateFixes = field(default_factory=LateFixes)
@@ -74,16 +74,25 @@ class Tracker:
         reliability: float | None = None,
         origin_deg: tuple[float, float] | None = None,
         csi_layout: CsiLayout | None = None,
+        num_beams: int | None = None,
     ) -> None:
         self._model = model
         self._csi_layout = csi_layout or model.card.csi_layout
         probing = Probing.asked(probes, reliability)
+        self._num_beams = count = _checked_beams(model, num_beams)
         self._estimator = (
-            model.prober(probing) if probing else model.estimator_for(self._csi_layout)
+            model.prober(probing, count)
+            if probing
+            else model.estimator_for(self._csi_layout, count)
         )
         if csi_layout is not None:
             model.check_layout(csi_layout, "csi_layout")
-        self.sensors = choose_sensors(sensors, model.offers(probing))
+        offers = model.offers(probing)
+        if model.is_only_a_name:
+            known = {"gnss": origin_deg, "sweep": num_beams, "csi": csi_layout}
+            given = tuple(name for name, value in known.items() if value is not None)
+            offers["what is given of origin_deg, num_beams and csi_layout"] = given
+        self.sensors = choose_sensors(sensors, offers)
         trained_at = model.card.origins_deg
         if origin_deg is None and len(trained_at) > 1 and "gnss" in self.sensors:
             raise BeamsightError(f"{model.folder}: was trained at several sites; give origin_deg")
@@ -93,8 +102,7 @@ class Tracker:
         rsu_deg = np.array(default_deg if origin_deg is None else origin_deg, float)
         self._plane = TangentPlane(rsu_deg)
         self._unfamiliar = bool(model.is_unfamiliar(rsu_deg) | model.has_moved(csi_layout))
-        self._tracks: dict[str, _Track] = {}
-        self._frame_count = 0
+        self.reset()
 
     @classmethod
     def load(
@@ -106,12 +114,14 @@ class Tracker:
         reliability: float | None = None,
         origin_deg: tuple[float, float] | None = None,
         csi_layout: CsiLayout | None = None,
+        num_beams: int | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> Self:
         """Open MODEL. The RSU's position and its `csi_layout` are by default those of training.
 
         With `probes` or `reliability`, as for `predict`, each estimate names the beams to measure.
-        `music` and `geometric` need `csi_layout`, and take `settings`.
+        A method that is not trained takes `settings`. It needs `csi_layout` for CSI, `origin_deg`
+        for GNSS and `num_beams` for sweeps.
         """
         return cls(
             Model(model, settings),
@@ -120,46 +130,64 @@ class Tracker:
             reliability=reliability,
             origin_deg=origin_deg,
             csi_layout=csi_layout,
+            num_beams=num_beams,
         )
 
     def reset(self) -> None:
-        """Forget every vehicle, as at the start of a drive."""
-        self._tracks.clear()
+        """Forget every vehicle and track, as at the start of a drive. The calibration stays."""
+        self._run = Run(self._estimator, self.sensors, self._num_beams)
+        self._vehicles: dict[str, _Vehicle] = {}
+        self._assigned: dict[int, str] = {}
+        self._frame_count = 0
+
+    @property
+    def tracks(self) -> list[RoadUser]:
+        """Every road user of the frame just stepped, connected or not."""
+        self._model.require_tracks(self.sensors)
+        return road_users(self._run.views[0], self._assigned) if self._run.views else []
 
     def step(self, frame: Frame) -> dict[str, Estimate]:
         """Answer for each of the frame's vehicles, from this frame and what came before."""
         time_s = math.nan if frame.time_s is None else frame.time_s
-        measured = self._measurements(frame, time_s)  # First: a refused frame changes nothing.
-        self._frame_count += 1
-        self._tracks = {
-            name: track
-            for name, track in self._tracks.items()
-            if self._frame_count - track.frame_count <= MAX_GAP_FRAMES
-            and not abs(time_s - track.time_s) > MAX_GAP_S
+        measured, count = self._measurements(frame, time_s), self._frame_count + 1
+        kept = {
+            name: vehicle
+            for name, vehicle in self._vehicles.items()
+            if count - vehicle.frame_count <= MAX_GAP_FRAMES
+            and not abs(time_s - vehicle.time_s) > MAX_GAP_S
         }
-        if not frame.links:
-            return {}
-        tracks = [self._track(name) for name in frame.links]
+        names = [name for name in frame.links if name not in kept]
+        slots = self._run.open(len(names)) if names else []
+        kept |= {name: _Vehicle(slot) for name, slot in zip(names, slots, strict=True)}
+        vehicles = [kept[name] for name in frame.links]
         if "gnss" in self.sensors:
-            for number, link in enumerate(frame.links.values()):
-                if link.gnss_time_s is not None:
-                    fix_m = measured["gnss_m"][number]
-                    fix_m[:] = tracks[number].fixes.at(time_s, fix_m, link.gnss_time_s)
-        if "sweep" in self.sensors:
-            measured["last_power_db"] = np.array([track.power_db for track in tracks])
-            measured["last_best_beam"] = np.array([track.best_beam for track in tracks])
-        estimates, after = self._estimator.step(
-            Observations(step_s=np.array([time_s - track.time_s for track in tracks]), **measured),
-            {
-                key: np.concatenate([track.state[key] for track in tracks])
-                for key in tracks[0].state
-            },
+            measured["gnss_age_s"] = self._late_fixes(frame, time_s, vehicles, measured["gnss_m"])
+        inputs = Inputs(
+            streets=[0],
+            time_s=np.array([time_s], float),
+            count=count,
+            links=np.array([vehicle.slot for vehicle in vehicles], int),
+            street_of_link=np.zeros(len(vehicles), np.int64),
+            **measured,
         )
-        for number, track in enumerate(tracks):
-            track.state = {key: values[number : number + 1] for key, values in after.items()}
-            track.power_db.fill(np.nan)
-            track.best_beam, track.frame_count, track.time_s = NO_BEAM, self._frame_count, time_s
-        return dict(zip(frame.links, _each(estimates, len(tracks), self._unfamiliar), strict=True))
+        try:
+            estimates = self._run.step(inputs)
+        except BeamsightError:  # A frame that is refused changes nothing.
+            self._run.close(slots)
+            raise
+        self._run.close(
+            [old.slot for name, old in self._vehicles.items() if kept.get(name) is not old]
+        )
+        self._vehicles, self._frame_count, self._assigned = kept, count, {}
+        for vehicle in vehicles:
+            vehicle.frame_count, vehicle.time_s = count, time_s
+        if estimates is None:
+            return {}
+        if estimates.track is not None:
+            self._assigned = dict(zip(estimates.track.tolist(), frame.links, strict=True))
+        return dict(
+            zip(frame.links, _each(estimates, len(vehicles), self._unfamiliar), strict=True)
+        )
 
     def observe(
         self,
@@ -175,36 +203,49 @@ class Tracker:
         the training sweeps. A radio that reports no powers gives `best_beam` alone. Returns the
         beam to serve: the strongest that was measured, if any was.
         """
-        if vehicle not in self._tracks:
+        if vehicle not in self._vehicles:
             raise BeamsightError(f"vehicle {vehicle!r} is not tracked: step a frame with it first")
         if (power_db is None) == (best_beam is None):
             raise BeamsightError("observe takes either power_db or best_beam")
-        track = self._tracks[vehicle]
+        link = np.array([self._vehicles[vehicle].slot])
         if best_beam is not None:
-            track.best_beam = int(self._indices([best_beam])[0])
-            return track.best_beam + 1
+            return int(self._run.observe(link, None, self._indices([best_beam]))[0]) + 1
         indices = slice(None) if beams is None else self._indices(beams)
-        measured_db, expected = np.asarray(power_db, float), track.power_db[indices]
-        if measured_db.shape != expected.shape:
-            raise BeamsightError(f"got {measured_db.size} powers for {expected.size} beams")
-        track.power_db[indices] = np.where(np.isfinite(measured_db), measured_db, np.nan)
-        track.best_beam = int(best_beams(track.power_db))
-        return None if track.best_beam == NO_BEAM else track.best_beam + 1
+        measured_db, sweep_db = np.asarray(power_db, float), np.full(self._num_beams, np.nan)
+        if measured_db.shape != sweep_db[indices].shape:
+            raise BeamsightError(
+                f"got {measured_db.size} powers for {sweep_db[indices].size} beams"
+            )
+        sweep_db[indices] = measured_db
+        strongest = int(self._run.observe(link, sweep_db[None])[0])
+        return None if strongest == NO_BEAM else strongest + 1
 
     def _indices(self, beams: Sequence[int] | np.ndarray) -> np.ndarray:
-        numbers, count = np.asarray(beams), self._model.card.num_beams
+        numbers, count = np.asarray(beams), self._num_beams
         if ((numbers < 1) | (numbers > count) | (numbers % 1 != 0)).any():
             raise BeamsightError(f"beams count from 1 to {count}; got {numbers.tolist()}")
         return numbers.astype(int) - 1
 
-    def _track(self, name: str) -> _Track:
-        if name not in self._tracks:
-            unmeasured = np.full(self._model.card.num_beams, np.nan)
-            self._tracks[name] = _Track(self._estimator.initial_state(1), unmeasured)
-        return self._tracks[name]
+    def _late_fixes(
+        self, frame: Frame, time_s: float, vehicles: list[_Vehicle], fixes_m: np.ndarray
+    ) -> np.ndarray:
+        """Each fix's age, which a filter takes into account. Other methods get the fix moved on."""
+        age_s = np.full(len(vehicles), np.nan)
+        for number, link in enumerate(frame.links.values()):
+            if link.gnss_time_s is None:
+                continue
+            if not self._model.runs_filters:
+                fixes_m[number] = vehicles[number].fixes.at(
+                    time_s, fixes_m[number], link.gnss_time_s
+                )
+            elif is_stale(time_s - link.gnss_time_s):
+                fixes_m[number] = np.nan
+            else:
+                age_s[number] = time_s - link.gnss_time_s
+        return age_s
 
     def _measurements(self, frame: Frame, time_s: float) -> dict[str, Any]:
-        """The fields of `Observations` that come from the frame itself."""
+        """The fields of `Inputs` that come from the frame itself."""
         measured: dict[str, Any] = {}
         if "gnss" in self.sensors:
             fixes_deg = np.full((len(frame.links), 2), np.nan)
@@ -230,7 +271,19 @@ class Tracker:
             and (given := getattr(frame, name)) is not None
             and not is_stale(time_s - frame.scene_time_s.get(name, time_s))
         }
+        ages_s = {name: time_s - taken_s for name, taken_s in frame.scene_time_s.items()}
+        measured["scene_age_s"] = {name: age_s for name, age_s in ages_s.items() if age_s > 0}
         return measured
+
+
+def _checked_beams(model: Model, num_beams: int | None) -> int:
+    own = model.card.num_beams
+    if num_beams is not None:
+        if not isinstance(num_beams, Integral) or num_beams < 2 or own not in (0, num_beams):
+            expected = f"{own}, as in training" if own else "a whole number from 2"
+            raise BeamsightError(f"num_beams is {num_beams!r}, and must be {expected}")
+        BEAMS.check(num_beams, "num_beams")
+    return own or int(num_beams or 0)
 
 
 def _each(estimates: Estimates, num_links: int, unfamiliar: bool) -> list[Estimate]:

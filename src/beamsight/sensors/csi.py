@@ -91,7 +91,7 @@ class CsiFrontEnd(FrontEnd):
 
 
 @lru_cache(maxsize=4)
-def _finder(layout: CsiLayout) -> "PathFinder":
+def _finder(layout: CsiLayout) -> PathFinder:
     # Imported here so that models without CSI never load Numba.
     from beamsight.sensors.csi_paths import PathFinder
 

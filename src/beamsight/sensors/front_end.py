@@ -2,44 +2,35 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
-from hashlib import blake2b
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import ConfigDict
 
 from beamsight.recording.feature_cache import FeatureCache
 from beamsight.recording.lazy import LazyColumn
 from beamsight.recording.recording import Recording
 from beamsight.sensors.observations import Observations
 from beamsight.support.errors import BeamsightError
-from beamsight.support.settings import Settings
+from beamsight.support.stored import Stored
 
 SCENE_OF_LINK = "scene"
 """The network input that gives each link's place on the first axis of the scene features."""
 
 
-class FrontEnd(Settings):
+class FrontEnd(Stored):
     """One sensor's features. Its fields are what it learnt of the site, and MODEL stores them.
 
     It has no memory, so features can be computed once and trained on in any order.
     """
 
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
     @classmethod
-    @abstractmethod
-    def fit(cls, training: Recording) -> Self: ...
+    def fit(cls, training: Recording) -> Self:
+        """By default there is nothing to learn."""
+        return cls()
 
     @abstractmethod
     def features(self, seen: Observations) -> np.ndarray:
         """(link, feature) float32. Feature 0 is 1 where there is a measurement; else all are 0."""
-
-    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The fields that suit JSON, and the arrays."""
-        arrays = {name: value for name, value in self if isinstance(value, np.ndarray)}
-        return self.model_dump(exclude=set(arrays)), arrays
 
 
 class SceneFrontEnd(FrontEnd):
@@ -71,20 +62,14 @@ class SceneFrontEnd(FrontEnd):
     def cached(self, column: LazyColumn) -> tuple[FeatureCache, np.ndarray]:
         """A cache that holds every row of `column`, and each row's slot in it."""
         assert column.caches is not None
-        if self._digest not in column.caches:
-            column.caches[self._digest] = FeatureCache(self.blank)
-        cache = column.caches[self._digest]
+        if self.digest not in column.caches:
+            column.caches[self.digest] = FeatureCache(self.blank)
+        cache = column.caches[self.digest]
         return cache, cache.slots(column.keys, lambda row: self._encode_row(column, row))
 
     def _encode_row(self, column: LazyColumn, row: int) -> np.ndarray:
         measurement = column.get(row)
         return self.blank if measurement is None else self.encode(measurement)
-
-    @cached_property
-    def _digest(self) -> bytes:
-        values, arrays = self.stored()
-        parts = [repr((type(self), values)).encode(), *(a.tobytes() for a in arrays.values())]
-        return blake2b(b"".join(parts)).digest()
 
 
 def with_files(recording: Recording, sensor: str) -> Recording:

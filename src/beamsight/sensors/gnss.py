@@ -1,21 +1,14 @@
 """GNSS fixes in the RSU's frame."""
 
-from typing import Self
-
 import numpy as np
 
 from beamsight.geometry.geodesy import MAX_RANGE_M
-from beamsight.recording.recording import Recording
 from beamsight.sensors.front_end import FrontEnd
 from beamsight.sensors.observations import Observations
 
 
 class GnssFrontEnd(FrontEnd):
     """Features: present, east and north in metres."""
-
-    @classmethod
-    def fit(cls, training: Recording) -> Self:
-        return cls()
 
     def features(self, seen: Observations) -> np.ndarray:
         features = np.zeros((len(seen), 3), np.float32)

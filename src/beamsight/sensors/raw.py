@@ -25,6 +25,8 @@ def valid_points(cloud: np.ndarray) -> np.ndarray:
 
 
 def check_cube(cube: np.ndarray, num_samples: int) -> None:
+    if cube.ndim != 3:
+        raise BeamsightError("this model takes the radar's raw cubes, and not its detections")
     if cube.shape[1] != num_samples:
         raise BeamsightError(
             f"radar cubes have {cube.shape[1]} samples a chirp, "

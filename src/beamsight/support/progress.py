@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import Progress
 
 from beamsight.support.cluster import cluster
-
-Item = TypeVar("Item")
 
 
 @contextmanager
@@ -22,7 +19,7 @@ def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]
         yield lambda steps: bar.advance(task, steps)
 
 
-def with_progress(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def with_progress[Item](items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     with progress_bar(description, total) as advance:
         for item in items:
             yield item

@@ -1,6 +1,5 @@
 """A trained network's files: its weights, its front ends and an ONNX graph of one step."""
 
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,16 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from beamsight.methods.estimator import Estimates
+from beamsight.methods.estimator import NEXT_STATE, STATE
 from beamsight.methods.recipe import Recipe, Tensors
 from beamsight.runtime.card import FRONT_ENDS_FILE, GRAPH_FILE, HISTORY_FILE, WEIGHTS_FILE, Size
-from beamsight.runtime.network import NEXT_STATE, STATE, Arrays
+from beamsight.runtime.network import Arrays
 from beamsight.sensors.front_end import SCENE_OF_LINK, SceneFrontEnd
 from beamsight.support.arrays import save_arrays
 from beamsight.support.logs import quiet
 from beamsight.training.hardware import torch_threads
 
 _ALL = "all"
-_EXPORTED = {field.name for field in fields(Estimates)} | {"has_input"}
 
 
 @torch_threads(1)
@@ -35,7 +33,7 @@ def save_network(recipe: Recipe, history: list[dict[str, float]], folder: Path) 
         arrays |= {f"{name}.{field}": array for field, array in own.items()}
     save_arrays(arrays, folder / FRONT_ENDS_FILE)
     _export(recipe, folder)
-    return {"front_ends": front_ends, "size": size_of(recipe)}
+    return {"front_ends": front_ends, "size": size_of(recipe)} | recipe.calibrate()
 
 
 def _export(recipe: Recipe, folder: Path) -> None:
@@ -81,10 +79,11 @@ class Step(nn.Module):
         super().__init__()
         self.network = network = recipe.network
         self.by_scene = {n for n, f in recipe.front_ends.items() if isinstance(f, SceneFrontEnd)}
+        self.output_names = recipe.output_names
         batch = next(recipe.validation_batches())
         self.example = {
             name: batch[name][[0] * num_scenes if name in self.by_scene else ([0] * num_links, 0)]
-            for name in recipe.front_ends
+            for name in recipe.input_names
         }
         """The graph's inputs."""
         if self.by_scene:
@@ -104,5 +103,5 @@ class Step(nn.Module):
             else:
                 features[name] = x if name in self.by_scene else x[:, None]
         outputs, after = self.network(features, state)
-        now = {name: x.squeeze(1) for name, x in outputs.items() if name in _EXPORTED}
+        now = {name: x.squeeze(1) for name, x in outputs.items() if name in self.output_names}
         return now | ({NEXT_STATE + _ALL: torch.cat([after[n] for n in state], 1)} if state else {})

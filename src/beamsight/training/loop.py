@@ -32,7 +32,7 @@ _ANSWERS = ("position_m", "beam_scores", "blocked_prob")
 def fit(
     recipe: Recipe, score: Score, clock: Callable[[], Epoch], checkpoint: Checkpoint
 ) -> list[Epoch]:
-    """Train and calibrate the recipe's network in place; return each epoch's losses and scores.
+    """Train the recipe's network in place; return each epoch's losses and scores.
 
     It goes on from `checkpoint` if that is of this training, and renews it after each epoch.
     """
@@ -65,7 +65,6 @@ def fit(
     elif not math.isfinite(module.history[-1]["validation_loss"]):
         raise BeamsightError("training diverged: the validation loss is not a number")
     recipe.network.cpu().eval()
-    recipe.calibrate()
     return module.history
 
 

@@ -102,13 +102,13 @@ def evaluate(
             "every drive of it"
         )
     labelled, baselines = held_out.test, held_out.baselines(used)
-    own = {model.card.method: model.estimator_for(recording.csi_layout)}
+    own = {model.card.method: model.running_on(recording, None)}
     estimators = own | {name: other for name, other in baselines.items() if name not in own}
     test = labelled.recording.select(labelled.counted)
     scorer = (
         LinkScorer(model, probing, labelled, baselines)
         if probing
-        else Scorer(estimators, labelled, model.card)
+        else Scorer(estimators, labelled, model.card, thresholds=model.card.blockage_thresholds)
     )
     tables = scorer.tables(used)
     tables |= ahead_tables(scorer, used)

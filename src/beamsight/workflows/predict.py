@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,24 @@ import pandas as pd
 from beamsight.geometry.geodesy import geodetic_from_local
 from beamsight.methods.estimator import BLOCKAGE_NAMES, ranked_beams
 from beamsight.methods.probing import Probing, served_beams
-from beamsight.runtime.batch import replay
+from beamsight.methods.replay import replay
+from beamsight.recording.recording import Recording
+from beamsight.runtime import road_users
 from beamsight.runtime.model import Model, as_model, statuses
 from beamsight.sensors.choice import SensorNames
+from beamsight.support.errors import BeamsightError
 from beamsight.support.outputs import FileKind, check_file, replacing_file
 from beamsight.support.text import as_cell
 from beamsight.workflows.load import Data, as_recording, refuse_inside
+
+if TYPE_CHECKING:
+    from beamsight.tracking.street import View
 
 NUM_GUESSES = 5
 PREDICTIONS = FileKind(
     "a table of predictions", rb"frame,drive,vehicle,(\w+,)*status(,probed,served_beam)?\r?\n"
 )
+TRACKS = FileKind("a table of tracks", rb"drive,frame,track,east_m,north_m,(\w+,)*vehicle\r?\n")
 
 
 def predict(
@@ -29,6 +36,7 @@ def predict(
     data: Data,
     out: str | PathLike[str] | None = None,
     *,
+    tracks: str | PathLike[str] | None = None,
     sensors: SensorNames = None,
     probes: int | None = None,
     reliability: float | None = None,
@@ -39,17 +47,23 @@ def predict(
 
     With `probes` or `reliability` the model sees, of each sweep, only the beams that it asks for:
     that many a frame, or as few as keep that share of the frames within 1 dB of the best.
-    `settings` are those of `music` or `geometric`. `options`, as for `load`, replace the ones that
-    the model remembers.
+    `tracks` is a further CSV, of every road user in each frame. `settings` are those of a method
+    that needs no training. `options`, as for `load`, replace the ones that the model remembers.
     """
     model, probing = as_model(model, settings), Probing.asked(probes, reliability)
-    prober = probing and model.prober(probing)
     recording = as_recording(data, options, model.card.read_options)
     if out is not None:
         refuse_inside(Path(out), recording)
         check_file(Path(out), PREDICTIONS)
     used = model.sensors_for(recording, sensors, probing)
-    estimates = replay(prober or model.estimator_for(recording.csi_layout), recording, used)
+    estimator, seen = model.running_on(recording, probing), []
+    if tracks is not None:
+        _check_tracks(Path(tracks), out, model, recording, used)
+
+    def note(row: int, view: View, assigned: np.ndarray) -> None:
+        seen.append((row, road_users.shown(view, assigned)))
+
+    estimates = replay(estimator, recording, used, None if tracks is None else note)
 
     columns: dict[str, Any] = {
         "frame": recording.frame,
@@ -78,8 +92,45 @@ def predict(
 
     table = pd.DataFrame(columns)
     if out is not None:
-        decimals = {name: 9 if name in ("latitude", "longitude") else 6 for name in table}
-        with replacing_file(Path(out), PREDICTIONS) as draft:
-            cells = table.round(decimals).assign(vehicle=table["vehicle"].map(as_cell))
-            cells.to_csv(draft, index=False)
+        _write(table, Path(out), PREDICTIONS)
+    if tracks is not None and estimates.track is not None:
+        _write(_tracks_table(recording, seen, estimates.track), Path(tracks), TRACKS)
     return table
+
+
+def _check_tracks(
+    path: Path,
+    out: str | PathLike[str] | None,
+    model: Model,
+    recording: Recording,
+    used: tuple[str, ...],
+) -> None:
+    model.require_tracks(used)
+    if out is not None and path.resolve() == Path(out).resolve():
+        raise BeamsightError(f"{path}: is named for both the predictions and the tracks")
+    refuse_inside(path, recording)
+    check_file(path, TRACKS)
+
+
+def _tracks_table(
+    recording: Recording, seen: list[tuple[int, np.ndarray]], track_of_link: np.ndarray
+) -> pd.DataFrame:
+    """From a row of each frame with its road users, and each row's own track."""
+    rows = np.repeat([row for row, _ in seen], [len(users) for _, users in seen])
+    table = pd.DataFrame(np.concatenate([users for _, users in seen]), columns=road_users.COLUMNS)
+    table = table.astype({"track": int}).assign(
+        drive=recording.drive[rows], frame=recording.frame[rows]
+    )
+    links = {"drive": recording.drive, "frame": recording.frame, "track": track_of_link}
+    keys = list(links)
+    table = table.merge(pd.DataFrame(links | {"vehicle": recording.vehicle}), "left", keys)
+    return table.sort_values(keys).fillna({"vehicle": ""})[
+        [*keys, *road_users.COLUMNS[1:], "vehicle"]
+    ]
+
+
+def _write(table: pd.DataFrame, path: Path, kind: FileKind) -> None:
+    decimals = {name: 9 if name in ("latitude", "longitude") else 6 for name in table}
+    with replacing_file(path, kind) as draft:
+        cells = table.round(decimals).assign(vehicle=table["vehicle"].map(as_cell))
+        cells.to_csv(draft, index=False)

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 
 from beamsight.evaluation.metrics import SNR_DB, epoch_scores
-from beamsight.methods.baseline_table import cell_averages, tabulate
+from beamsight.methods.kalman_settings import KalmanSettings
 from beamsight.methods.registry import method_named
 from beamsight.recording.digest import data_digest
 from beamsight.recording.joining import joined, renumbered
 from beamsight.recording.labels import BlockageRule, BlockageSettings, Labelled, rsu_positions_deg
 from beamsight.recording.recording import Recording, peak_db
 from beamsight.recording.splits import (
-    Split,
     SplitSettings,
     in_blocks,
     needs_blocks,
@@ -29,22 +29,19 @@ from beamsight.recording.splits import (
     split_recording,
 )
 from beamsight.runtime.card import (
-    BASELINES_FILE,
-    PROBING_FILE,
-    SPLIT_FILE,
     WEIGHTS_FILE,
     ModelCard,
 )
-from beamsight.runtime.folder import CHECKPOINT, MODEL_FOLDER, seal
+from beamsight.runtime.folder import CHECKPOINT, MODEL_FOLDER
 from beamsight.runtime.model import Model, as_model
-from beamsight.runtime.probe_table import ProbeTable
 from beamsight.sensors.choice import SensorNames, choose_sensors
-from beamsight.support.arrays import load_arrays, save_arrays
+from beamsight.support.arrays import load_arrays
 from beamsight.support.cluster import cluster
 from beamsight.support.errors import BeamsightError
-from beamsight.support.outputs import check_file, check_folder, remove_file, replacing_folder
+from beamsight.support.outputs import check_file, check_folder, remove_file
 from beamsight.support.settings import Settings
 from beamsight.workflows.load import Data, as_recording, options_of, refuse_inside
+from beamsight.workflows.model_writing import write_model
 
 CHECKPOINT_SUFFIX = ".beamsight-checkpoint"
 
@@ -81,10 +78,12 @@ def train(
     """
     earlier = None if start_from is None else as_model(start_from, None)
     if earlier is not None:
-        if earlier.card.method != method or not earlier.card.front_ends:
+        if earlier.card.method != method or not method_named(method).recipe:
             raise BeamsightError(f"{earlier.folder}: holds no {method} network to start from")
         sensors = earlier.card.sensors if sensors is None else sensors
-        settings = earlier.card.settings | dict(settings or {})
+        # The teacher may name code to import, which a MODEL must never decide.
+        kept = {name: value for name, value in earlier.card.settings.items() if name != "teacher"}
+        settings = kept | dict(settings or {})
     job = Job.checked(
         {
             "method": method,
@@ -141,6 +140,7 @@ class Job(Settings):
         return "\n".join([version("beamsight"), digest, ",".join(sensors), job.model_dump_json()])
 
 
+@threadpool_limits.wrap(1, "blas")  # Idle threads spin, and starve each other on a busy machine.
 def run_job(
     job: Job, recording: Recording, sensors: SensorNames, out: Path, earlier: Model | None = None
 ) -> Model:
@@ -164,7 +164,18 @@ def run_job(
     used = choose_sensors(sensors, offered, on_request=recording.target_given)
     if chosen.needs_all and set(used) != set(chosen.sensors):
         raise BeamsightError(f"method {job.method}: needs {' and '.join(chosen.sensors)}")
-    _require_labels(training, used)
+    start, notes = _earlier_weights(earlier)
+    site, extras = None, tuple[Any, ...]()
+    if isinstance(settings, KalmanSettings):
+        from beamsight.workflows.site_fitting import fitted_site  # Loads Numba.
+
+        site, used, tasks, of_site = fitted_site(training, validation, used, settings, job.seed)
+        notes, extras = (*notes, *of_site), (site, tasks)
+        if chosen.recipe and not tasks:
+            cluster().require_alone("a training with no labels for a network")
+            notes = (*notes, "There are no labels for a network to learn, so this is kalman.")
+    else:
+        _require_labels(training, used)
     card = ModelCard(
         beamsight_version=version("beamsight"),
         method=job.method,
@@ -180,9 +191,10 @@ def run_job(
         blockage_rule=rule,
         blockage_horizons=training.horizons,
         noise_db=_noise_db(training.labels),
+        notes=notes,
     )
-    write = partial(_write_model, out, card, split, training, validation)
-    if not chosen.recipe:
+    write = partial(write_model, out, card, split, training, validation, site)
+    if not chosen.recipe or (site and not tasks):
         write(None)
         return Model(out)
 
@@ -191,11 +203,10 @@ def run_job(
     from beamsight.training.export import save_network
     from beamsight.training.loop import fit, seeded, start_at, wait_for_others
 
-    start = {} if earlier is None else load_arrays(earlier.folder / WEIGHTS_FILE)
     origin = blake2b(b"".join(start[name].tobytes() for name in sorted(start))).hexdigest()
     checkpoint = Checkpoint(beside, job.key(data_digest(recording) + origin, used))
     with seeded(job.seed):
-        recipe = pkgutil.resolve_name(chosen.recipe)(training, validation, used, settings)
+        recipe = pkgutil.resolve_name(chosen.recipe)(training, validation, used, settings, *extras)
         start_at(recipe.network, start)
         history = fit(recipe, partial(epoch_scores, noise_db=card.noise_db), clock, checkpoint)
     if not cluster().rank:
@@ -205,30 +216,16 @@ def run_job(
     return Model(out)
 
 
-def _write_model(
-    out: Path,
-    card: ModelCard,
-    split: Split,
-    training: Labelled,
-    validation: Labelled,
-    save_network: Callable[[Path], dict[str, Any]] | None,
-) -> None:
-    """`save_network` writes the network's files, and gives its fields of the card."""
-    with replacing_folder(out, MODEL_FOLDER) as folder:
-        if save_network:
-            card = card.model_copy(update=save_network(folder))
-        # A MODEL gets shared, so only the method that cannot do without its examples keeps them.
-        summarise = tabulate if card.method == "knn" else cell_averages
-        save_arrays(summarise(training, card.sensors), folder / BASELINES_FILE)
-        (folder / SPLIT_FILE).write_text(split.model_dump_json(), encoding="utf-8")
-        seal(card, folder)
-        # Only a model that opens may replace an earlier one.
-        estimator = Model(folder).estimator_for(card.csi_layout)
-        has_powers = "sweep" in card.sensors and training.recording.power_db is not None
-        if method_named(card.method).probes and has_powers:
-            table = ProbeTable.fit(estimator, training, validation, card.sensors)
-            table.write(folder / PROBING_FILE)
-            seal(card, folder)
+def _earlier_weights(earlier: Model | None) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
+    """Those to start from, and a note on what is taken over."""
+    if earlier is None:
+        return {}, ()
+    taken = f"From {earlier.folder.name}: its sensors, settings and reading options"
+    if not earlier.holds(WEIGHTS_FILE):
+        return {}, (f"{taken}. It has no network.",)
+    if earlier.card.method == "fusion" and earlier.card.site is None:
+        return {}, (f"{taken}. Not its weights, as a network of format 1 is built otherwise.",)
+    return load_arrays(earlier.folder / WEIGHTS_FILE), (f"{taken}, and the weights that fit.",)
 
 
 def _stopwatch() -> Callable[[], dict[str, float]]:

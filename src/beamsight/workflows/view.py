@@ -10,7 +10,7 @@ from typing import Any
 
 from beamsight.evaluation.held_out import HeldOut
 from beamsight.methods.probing import Probing
-from beamsight.runtime.batch import replay
+from beamsight.methods.replay import replay
 from beamsight.runtime.model import Model, as_model
 from beamsight.sensors.choice import SensorNames
 from beamsight.support.errors import BeamsightError
@@ -61,7 +61,7 @@ def view(
             f"{recording.name}: has no drive {drive}; they run from {first} to {last}"
         )
     shown = recording.select(rows)
-    estimator = model.prober(probing) if probing else model.estimator_for(recording.csi_layout)
+    estimator = model.running_on(recording, probing)
 
     from beamsight.evaluation.viewer import write_replay  # Loads Rerun.
 

@@ -9,13 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from beamsight.methods.fusion.csi import PathBatch
-from beamsight.methods.fusion.heads import small_linear
+from beamsight.methods.fusion.layers import Sequences, two_layers, zero_linear
 from beamsight.methods.recipe import unflattened
+from beamsight.tracking.site import Site
 
 WIDTH = 64
 NUM_WAVES = 16
 NUM_HEADS = 4
 MOST_WRAPS = 6
+SLACK_M = 4.0
+"""How far outside the road's ranges a vehicle is looked for."""
+PATH_DROPOUT = 0.15
 _EXCLUDED = 60.0
 """A logit that switches a choice off for certain."""
 
@@ -27,11 +31,6 @@ class RangeWindow:
     nearest_m: float
     farthest_m: float
     wrap_m: float
-
-    @classmethod
-    def around(cls, labels_m: np.ndarray, wrap_m: float, slack_m: float) -> "RangeWindow":
-        range_m = np.linalg.norm(np.nan_to_num(labels_m), axis=1)
-        return cls(float(range_m.min()) - slack_m, float(range_m.max()) + slack_m, wrap_m)
 
     @property
     def num_wraps(self) -> int:
@@ -45,10 +44,9 @@ class RangeWindow:
 
 
 class Prior(NamedTuple):
-    """Where the other sensors and earlier frames put the vehicle, as (link, time, ...)."""
+    """Where `kalman` puts the vehicle, as (link, time, ...)."""
 
     place_m: Tensor
-    error_m: Tensor
     known: Tensor
     """0 until some sensor has been heard."""
 
@@ -79,11 +77,17 @@ class Voter(nn.Module):
     waves: Tensor
     first_log_scale_m: Tensor
 
-    def __init__(self, labels_m: np.ndarray, window: RangeWindow, context_size: int) -> None:
+    summary_size = WIDTH
+
+    def __init__(self, site: Site, context_size: int) -> None:
         super().__init__()
-        self.window = window
-        self.spread_m = max(float(np.linalg.norm(labels_m[:, :2].std(axis=0))), 1.0)
-        self.usual_range_m = max(float(np.median(np.hypot(*labels_m[:, :2].T))), 1.0)
+        assert site.csi is not None
+        places_m = site.road.mean[:, :2]
+        range_m = np.hypot(np.hypot(*places_m.T), site.antenna_up_m or 0.0)
+        ends_m = float(range_m.min()) - SLACK_M, float(range_m.max()) + SLACK_M
+        self.window = window = RangeWindow(*ends_m, site.csi.front_end.layout.wrap_m)
+        self.spread_m = max(float(np.linalg.norm(places_m.std(axis=0))), 1.0)
+        self.usual_range_m = max(float(np.median(np.hypot(*places_m.T))), 1.0)
         self.kinds = [window.num_wraps, window.num_wraps, 1, 1]
         """Votes a path: at each wrap's end, at an image of that, on the ray, and anywhere."""
         first_log_scale_m = torch.ones(sum(self.kinds), 1)
@@ -93,17 +97,21 @@ class Voter(nn.Module):
         waves = nn.functional.normalize(waves, dim=0)
         self.register_buffer("first_log_scale_m", first_log_scale_m)
         self.register_buffer("waves", waves * torch.logspace(0, 0.7, NUM_WAVES))
-        self.register_buffer("centre_m", torch.tensor(labels_m[:, :2].mean(axis=0)).float())
-        self.describe = _two_layers(17 + 4 * window.num_wraps + 2 * NUM_WAVES)
+        self.register_buffer("centre_m", torch.tensor(places_m.mean(axis=0)).float())
+        self.describe = two_layers(17 + 4 * window.num_wraps + 2 * NUM_WAVES, WIDTH)
         self.attend = nn.Linear(WIDTH, NUM_HEADS)
         self.summarise = nn.Sequential(
             nn.Linear(2 * WIDTH + context_size, 2 * WIDTH), nn.SiLU(), nn.Linear(2 * WIDTH, WIDTH)
         )
-        self.think = _two_layers(WIDTH)
-        self.read = small_linear(WIDTH, 4 * sum(self.kinds))
+        self.think = two_layers(WIDTH, WIDTH)
+        self.read = zero_linear(WIDTH, 4 * sum(self.kinds))
 
-    def forward(self, paths: PathBatch, prior: Prior, context: Tensor) -> tuple[Votes, Tensor]:
+    def forward(
+        self, features: Sequences, prior: Prior, context: Sequences
+    ) -> tuple[Votes, Sequences]:
         """The votes, and a summary (link, time, `WIDTH`) of each frame."""
+        paths = PathBatch.from_features(features)
+        paths = _varied(paths) if self.training else paths
         ends_m = paths.direction[..., None, :] * self.window.unwrapped(paths.range_m)[..., None]
         top = paths.strongest()
         bias = torch.where(paths.found > 0, (paths.level_db - top.level_db) / 5, -_EXCLUDED)
@@ -142,7 +150,7 @@ class Voter(nn.Module):
             paths.level_db / 10 + 1,
             2 * ray,
             5 * rise,
-            (paths.deviation_rad + 1e-4).log() / 2 + 2,
+            paths.imprecision,
             delay_rad.sin(),
             delay_rad.cos(),
             places.clamp(-8, 8).flatten(-2),
@@ -176,14 +184,16 @@ class Voter(nn.Module):
         return [torch.cat(described, -1) * prior.known[..., None, :]]
 
 
-def gate_network(num_inputs: int, num_outputs: int) -> nn.Module:
-    """A few numbers from a frame's summary and `num_inputs` more."""
-    return nn.Sequential(nn.Linear(WIDTH + num_inputs, 32), nn.SiLU(), nn.Linear(32, num_outputs))
-
-
-def _two_layers(num_inputs: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(num_inputs, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH), nn.SiLU()
+def _varied(paths: PathBatch) -> PathBatch:
+    """Without its direct path, a clear link teaches what the bounces say of a blocked one."""
+    found = paths.found * (torch.rand_like(paths.found) > PATH_DROPOUT)
+    slip_rad = paths.deviation_rad.clamp(max=0.2)
+    return PathBatch(
+        torch.where(found.sum(-2, keepdim=True) > 0, found, paths.found),
+        paths.level_db + torch.randn_like(slip_rad),
+        paths.direction + slip_rad / np.pi * torch.randn_like(paths.direction),
+        paths.range_m + 3 * slip_rad * torch.randn_like(slip_rad),
+        paths.deviation_rad,
     )
 
 

@@ -1,43 +1,46 @@
-"""How the fusion network is trained and calibrated."""
+"""How the fusion network is trained."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor
 
+from beamsight.methods.estimator import Estimator
 from beamsight.methods.fusion import losses
-from beamsight.methods.fusion.faults import with_faults
+from beamsight.methods.fusion.episodes import stretches, with_faults
+from beamsight.methods.fusion.estimator import Fusion
+from beamsight.methods.fusion.in_torch import stepped
 from beamsight.methods.fusion.network import FusionNetwork
-from beamsight.methods.fusion.own_probes import with_own_probes
-from beamsight.methods.fusion.settings import FusionSettings, usual_steps
+from beamsight.methods.fusion.settings import FusionSettings, Trust, usual_steps
+from beamsight.methods.fusion.trust import earned_trust
 from beamsight.methods.fusion.windows import Windows
-from beamsight.methods.probing import ProbePlanner
+from beamsight.methods.probing import ProbePlanner, VariedProber
 from beamsight.methods.recipe import Recipe, Tensors
+from beamsight.methods.replay import replay
 from beamsight.recording.labels import Labelled
+from beamsight.recording.recording import Recording
 from beamsight.sensors.registry import FRONT_ENDS
 from beamsight.support.cluster import Cluster
+from beamsight.tracking.directions import directions
+from beamsight.tracking.site import Site
 
-FEWEST_STEPS_WITH_LOCATOR = 1000
+FEWEST_STEPS_WITH_CSI_OR_SCENE = 1000
 BATCHES_PER_EPOCH = 100
-BATCHES_AT_ONCE = 50
-AIM_WEIGHT = 0.3
-FORECAST_WEIGHT = 0.03
-"""Small, since the forecasts share nothing with the rest but the limit on the gradient."""
-POSITION_WEIGHT = 5.0
-LOCATOR_WEIGHT = 0.3
-"""Of the votes' likelihood, and of each metre by which the locator misses."""
-COSTLY_M = 4.0
-BLOCKAGE_WEIGHT = 2.0
-SAMPLES_PER_TRACK = 10
-"""Errors along a track go together, so it is worth about this many independent ones."""
+REPLAYS, MOST_REPLAYED_ROWS = 12, 40_000
+"""The training drives are replayed with other faults so often, unless that makes too many rows."""
+CLOSED_LOOP_ROWS = 3000
+"""Which the network plays anew for each epoch, so that it meets the probes that it now chooses."""
+DIRECTION_WEIGHT, POSITION_WEIGHT, VOTE_WEIGHT, BLOCKAGE_WEIGHT = 0.3, 0.5, 0.3, 2.0
+WARM_UP_SHARE = 0.05
 
 
 class FusionRecipe(Recipe):
     network: FusionNetwork
     max_gradient_norm = 1.0
+    output_names = ("position_m", "radius95_m", "beam_scores", "direction", "blocked_logit")
 
     def __init__(
         self,
@@ -45,53 +48,90 @@ class FusionRecipe(Recipe):
         validation: Labelled,
         sensors: Sequence[str],
         settings: FusionSettings,
+        site: Site,
+        tasks: Collection[str],
     ) -> None:
-        self.settings = settings
+        self.settings, self.site, self.sensors = settings, site, tuple(sensors)
+        self._training, self._validation = training, validation
+        self._labels = _labels(training)
+        recording = training.recording
         self.front_ends = {
-            name: FRONT_ENDS[name].fit(training.recording) for name in ("clock", *sensors)
+            name: FRONT_ENDS[name].fit(recording)
+            for name in ("clock", *["sweep"] * ("sweep" in sensors and site.codebook is not None))
         }
-        self.network = FusionNetwork(training, sensors, settings, self.front_ends)
-        self.training = Windows(training, self.front_ends, sensors)
-        self.validation = Windows(validation, self.front_ends, sensors)
+        plain = Fusion(site, self.front_ends, None, {}, Trust(), with_details=True)
+        # Lone frames of one sensor can have no fault, so one replay of them is all that there is.
+        can_vary = len(sensors) > 1 or bool((recording.previous_row >= 0).any())
+        num_rows = min(REPLAYS * len(recording), MOST_REPLAYED_ROWS) if can_vary else 0
+        self.swept = self._episodes(plain, max(num_rows, len(recording)), sensors)
+        self.validation = self._windows(plain, validation.recording, _labels(validation), sensors)
+        self._length = min(settings.window_frames, self.swept.usual_length)
+
+        example = next(self.validation.whole(1))
+        self._input_names = [name for name in example if not name.startswith("label.")]
+        self.network = FusionNetwork(recording, site, tasks, example, settings)
         self.planner, power_db = None, training.labels.power_db
-        if "sweep" in sensors and power_db is not None and settings.probing_share:
+        if self.network.sweep and power_db is not None and settings.probing_share:
             self.planner = ProbePlanner.fit(power_db)
         # The windows of own probes come on top of the usual number of full sweeps.
         steps = settings.steps or max(
-            usual_steps(len(training.recording)),
-            FEWEST_STEPS_WITH_LOCATOR if self.network.locator or self.network.scene else 0,
+            usual_steps(len(recording)),
+            FEWEST_STEPS_WITH_CSI_OR_SCENE if site.csi or site.detectors else 0,
         ) / (1 - settings.probing_share if self.planner else 1)
         self.num_epochs = math.ceil(steps / BATCHES_PER_EPOCH)
         self.batches_per_epoch = math.ceil(steps / self.num_epochs)
 
-    def training_batches(self, cluster: Cluster) -> Iterator[Tensors]:
-        for first in range(0, self.batches_per_epoch, BATCHES_AT_ONCE):
-            count = min(BATCHES_AT_ONCE, self.batches_per_epoch - first)
-            frames = self.settings.batch_frames
-            if self.planner is None:
-                yield from (self._windows(frames, 1, cluster) for _ in range(count))
-                continue
-            # The closed loop goes frame by frame, so it is played for many batches together.
-            probing_frames = round(frames * self.settings.probing_share)
-            windows = self._windows(probing_frames, count, cluster)
-            probed = with_own_probes(windows, self.network, self.planner)
-            for number in range(count):
-                swept = self._windows(frames - probing_frames, 1, cluster)
-                yield {
-                    name: torch.cat([x, probed[name][number::count]]) for name, x in swept.items()
-                }
+    @property
+    def input_names(self) -> list[str]:
+        return self._input_names
 
-    def _windows(self, num_frames: int, num_batches: int, cluster: Cluster) -> Tensors:
-        batch = self.training.random(num_frames, self.settings.window_frames, num_batches, cluster)
-        for name, encoder in self.network.encoders.items():
-            batch[name] = encoder.augment(batch[name])
-        return with_faults(batch, self.network.sensors, self.settings.sensor_dropout)
+    def training_batches(self, cluster: Cluster) -> Iterator[Tensors]:
+        frames = self.settings.batch_frames
+        shares = [(self.swept, frames)]
+        if self.planner:
+            probing_frames = round(frames * self.settings.probing_share)
+            random = _generator()
+            prober = VariedProber(self._estimator(Trust()), self.planner, random)
+            num_rows = min(CLOSED_LOOP_ROWS, probing_frames * self.batches_per_epoch + 1)
+            probed = self._episodes(prober, num_rows, set(self.sensors) - {"csi"})
+            shares = [(self.swept, frames - probing_frames), (probed, probing_frames)]
+        for _ in range(self.batches_per_epoch):
+            parts = [windows.random(count, self._length, cluster) for windows, count in shares]
+            batch = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+            if self.network.sweep:
+                batch["sweep"] = self.network.sweep.with_noise(batch["sweep"])
+            yield batch
 
     def validation_batches(self) -> Iterator[Tensors]:
-        for batch in self.validation.whole():
-            yield batch
-            if self.network.copies_gnss and len(self.network.sensors) > 1:
-                yield batch | {"gnss": torch.zeros_like(batch["gnss"])}
+        return self.validation.whole()
+
+    def _estimator(self, trust: Trust) -> Fusion:
+        graph, shapes = stepped(self.network, self.input_names)
+        return Fusion(self.site, self.front_ends, graph, shapes, trust, with_details=True)
+
+    def _episodes(self, estimator: Estimator, num_rows: int, sensors: Collection[str]) -> Windows:
+        random = _generator()
+        rows, recording = stretches(self._training.recording, num_rows, random)
+        faulty = with_faults(recording, sensors, self.settings.sensor_dropout, random)
+        labels = {name: values[rows] for name, values in self._labels.items()}
+        return self._windows(estimator, faulty, labels, sensors)
+
+    def _windows(
+        self,
+        estimator: Estimator,
+        recording: Recording,
+        labels: dict[str, np.ndarray],
+        sensors: Collection[str],
+    ) -> Windows:
+        inputs = dict(replay(estimator, recording, sensors).details)
+        del inputs["anchor"], inputs["signs"]
+        if self.site.gnss.stated95_m and "gnss" in sensors and recording.gnss_m is not None:
+            # GNSS is the only reference, so there is nothing to learn from where it is an input.
+            has_fix = np.bincount(recording.track_of_row, np.isfinite(recording.gnss_m[:, 0])) > 0
+            if "label.position_m" in labels:
+                blank = np.where(has_fix[recording.track_of_row, None], np.nan, 0)
+                labels = labels | {"label.position_m": labels["label.position_m"] + blank}
+        return Windows(inputs | labels, recording.tracks)
 
     def losses(self, batch: Tensors, outputs: Tensors) -> Tensors:
         terms = []
@@ -99,52 +139,19 @@ class FusionRecipe(Recipe):
             labels = batch["label.best_beam"], batch.get("label.power_db")
             softness_db = self.settings.label_softness_db
             terms.append(losses.beam_loss(outputs["beam_scores"], *labels, softness_db))
-            middle = losses.lobe_middle(*labels)
-            terms.append(AIM_WEIGHT * losses.aim_loss(outputs["aim"], middle))
-            if self.network.turn:
-                later = losses.ahead_of(middle[..., None])
-                terms.append(FORECAST_WEIGHT * losses.aim_loss(outputs["aims_ahead"], later))
+            missed = losses.direction_loss(outputs["direction"], batch["label.direction"])
+            terms.append(DIRECTION_WEIGHT * missed)
         if self.network.position:
-            terms += self._position_terms(batch, outputs, self.network.position.spread_m)
-        if self.network.route:
-            answers = outputs["moves_m"], outputs["position_ahead_m"]
-            steps = 1 + batch["clock"][..., 1:]
-            terms.append(
-                FORECAST_WEIGHT * losses.route_loss(*answers, batch["label.position_m"], steps)
-            )
+            label_m = batch["label.position_m"]
+            missed = losses.position_loss(outputs["position_m"], outputs["radius95_m"], label_m)
+            terms.append(POSITION_WEIGHT * missed)
+            if "votes" in outputs:
+                has_csi = batch["paths"][..., 0] > 0
+                terms.append(VOTE_WEIGHT * losses.vote_loss(outputs["votes"], label_m, has_csi))
         if self.network.blockage and "label.blocked_within" in batch:
-            terms.append(
-                BLOCKAGE_WEIGHT
-                * losses.blockage_loss(outputs["log_clear"], batch["label.blocked_within"])
-            )
-        return {"loss": torch.stack(terms).sum()}
-
-    def _position_terms(self, batch: Tensors, outputs: Tensors, spread_m: float) -> list[Tensor]:
-        label_m = self._position_label_m(batch)
-        scale_m = spread_m / POSITION_WEIGHT
-        # Each stage's answer is the next one's prior, so each has its loss.
-        stages = [
-            name.removesuffix("position_m") for name in outputs if name.endswith(".position_m")
-        ]
-        # The head shares its trunk with the beams, which suffer if its large misses weigh more.
-        costs = [(scale_m, math.inf)] + [(1 / (1 / scale_m + LOCATOR_WEIGHT), COSTLY_M)] * len(
-            stages
-        )
-        terms = [
-            losses.position_loss(
-                outputs[f"{stage}position_m"], outputs[f"{stage}expected_error_m"], label_m, *cost
-            )
-            for stage, cost in zip([*stages, ""], costs, strict=True)
-        ]
-        if "candidates" in outputs:
-            loss = losses.candidate_loss(outputs["candidates"], batch["label.position_m"])
-            terms.append(LOCATOR_WEIGHT * loss)
-        return terms + [
-            LOCATOR_WEIGHT
-            * losses.vote_loss(votes, batch["label.position_m"], batch["csi"][..., 0] > 0)
-            for name, votes in outputs.items()
-            if name.startswith("votes.")
-        ]
+            missed = losses.blockage_loss(outputs["blocked_logit"], batch["label.blocked_within"])
+            terms.append(BLOCKAGE_WEIGHT * missed)
+        return {"loss": torch.stack(terms).sum() if terms else torch.zeros(())}
 
     def optimizers(self) -> OptimizerLRScheduler:
         parameters = list(self.network.parameters())
@@ -161,35 +168,28 @@ class FusionRecipe(Recipe):
         )
         steps = self.num_epochs * self.batches_per_epoch
         schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / (0.05 * steps), 1 - step / steps)
+            optimizer, lambda step: min((step + 1) / (WARM_UP_SHARE * steps), 1 - step / steps)
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    @torch.no_grad()
-    def calibrate(self) -> None:
-        """Scale the expected error to hold 95% of validation errors, for each set of sensors."""
-        if not self.network.position:
-            return
-        # The conformal correction: few validation drives call for a higher quantile.
-        level = min(0.95 * (1 + 1 / (SAMPLES_PER_TRACK * self.validation.num_tracks)), 1.0)
-        factors = self.network.radius_factor
-        for subset in range(len(factors)):
-            off = [name for bit, name in enumerate(self.network.sensors) if not subset >> bit & 1]
-            ratios = torch.cat(
-                [self._error_ratios(batch, off) for batch in self.validation.whole()]
-            )
-            factors[subset] = ratios.quantile(level) if len(ratios) else torch.nan
-        # A subset that copies GNSS has no errors to go by, yet its fixes may stop coming.
-        factors.nan_to_num_(max(factors.nan_to_num(0).max().item(), 3.0))
+    def calibrate(self) -> dict[str, Any]:
+        trusting = self._estimator(Trust())
+        softness_db = self.settings.label_softness_db
+        return {"trust": earned_trust(trusting, self._validation, self.sensors, softness_db)}
 
-    def _error_ratios(self, batch: Tensors, off: list[str]) -> Tensor:
-        batch = batch | {name: torch.zeros_like(batch[name]) for name in off}
-        outputs, label_m = self.run(batch), self._position_label_m(batch)
-        error_m = losses.position_errors_m(outputs["position_m"], label_m)[1]
-        return (error_m / outputs["expected_error_m"])[label_m[..., 0].isfinite()]
 
-    def _position_label_m(self, batch: Tensors) -> Tensor:
-        label_m = batch["label.position_m"]
-        if self.network.copies_gnss:
-            return label_m.masked_fill(batch["gnss"][..., :1] > 0, torch.nan)
-        return label_m
+def _generator() -> np.random.Generator:
+    """Drawn from torch's own, which a checkpoint restores."""
+    return np.random.default_rng(int(torch.randint(2**62, ())))
+
+
+def _labels(data: Labelled) -> dict[str, np.ndarray]:
+    labels = data.labels
+    columns = {
+        "position_m": labels.position_m,
+        "power_db": labels.power_db,
+        "best_beam": labels.best_beam,
+        "direction": None if labels.best_beam is None else directions(labels)[0],
+        "blocked_within": data.blocked_within,
+    }
+    return {f"label.{name}": values for name, values in columns.items() if values is not None}

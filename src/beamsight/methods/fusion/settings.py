@@ -4,6 +4,7 @@ import math
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from beamsight.methods.kalman_settings import KalmanSettings
 from beamsight.support.settings import Settings
 
 
@@ -11,7 +12,7 @@ def usual_steps(num_rows: int) -> float:
     return 14 * math.sqrt(num_rows)
 
 
-class FusionSettings(Settings):
+class FusionSettings(KalmanSettings):
     width: PositiveInt = 64
     steps: PositiveInt | None = None
     """By default 14 times the root of the training frames; 1,000 or more with CSI or a scene.
@@ -28,5 +29,14 @@ class FusionSettings(Settings):
     """The share of training windows in which the network sees only its own probes."""
     label_softness_db: PositiveFloat = 0.15
     """A beam this much weaker than the best gets 1/e of its weight in the label."""
-    gnss_error95_m: float = Field(5.0, ge=0)
-    """Added to `radius95_m` where GNSS is the only reference and its error cannot be measured."""
+
+
+class Trust(Settings):
+    """The share of each of the network's corrections that is applied."""
+
+    beam: float = 1.0
+    blockage: float = 1.0
+    position: tuple[float, float, float, float] = (1.0,) * 4
+    """For each of `tracking.site.ANCHORS`."""
+    radius_factors: tuple[float, float, float, float] = (1.0,) * 4
+    """In place of the site's own."""

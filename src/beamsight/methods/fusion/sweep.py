@@ -1,11 +1,13 @@
 """The previous sweep as direction, level, shape and change."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from beamsight.methods.fusion.encoder import Encoder, Evidence
+from beamsight.methods.fusion.layers import Sequences
 from beamsight.methods.fusion.sequence import delayed, recur
 from beamsight.recording.recording import Recording, peak_db
 
@@ -16,20 +18,28 @@ FULL_SHARE = 0.75
 """A sweep of more than this share of the beams is compared with earlier ones beam by beam."""
 FOLLOW_RATE = 0.2
 """How fast the running mean of each beam follows, a frame."""
-BEST_ONLY_SHARE = 0.03
+NOISE_SHARE = 0.3
+"""Of a beam's usual change between frames, that is added in training."""
 _UNMEASURED_DB = 200.0
 
 
-class SweepEncoder(Encoder):
-    hints_beam = True
-    lags = True
+class Lobe(NamedTuple):
+    """The main lobe of the previous frame, as (link, time, ...)."""
+
+    present: Tensor
+    direction: Tensor
+    profile: Tensor
+    """From 0 to 1: how good each beam looked."""
+
+
+class SweepEncoder(nn.Module):
     index: Tensor
     usual_db: Tensor
     beam_noise_db: Tensor
     pool: Tensor
 
     def __init__(self, training: Recording, width: int) -> None:
-        super().__init__(training, width)
+        super().__init__()
         self.num_beams = training.num_beams
         usual_db, noise_db = _beam_statistics_db(training)
         self.noise_db = float(np.median(noise_db))
@@ -49,9 +59,12 @@ class SweepEncoder(Encoder):
         self.lift = nn.Parameter(torch.zeros(self.num_beams))
         self.squint = nn.Parameter(torch.zeros(self.num_beams))
         self.state_size = 4 + NUM_SECTORS + self.num_beams
-        self.embed = nn.Linear(15 + 5 * NUM_SECTORS, width)
+        self.embed = nn.Linear(16 + 5 * NUM_SECTORS, width)
 
-    def forward(self, features: Tensor, state: Tensor) -> tuple[Evidence, Tensor]:
+    def forward(
+        self, features: Sequences, direction: Tensor, state: Tensor
+    ) -> tuple[Sequences, Lobe, Tensor]:
+        """`direction` is the filter's for this frame. Returns the new state too."""
         present, has_power, measured, level_db = self._parts(features)
         top_db, best = (level_db - _UNMEASURED_DB * (1 - measured)).max(-1, keepdim=True)
         top_db = top_db * present
@@ -93,6 +106,7 @@ class SweepEncoder(Encoder):
             beam * (4 / self.num_beams) - 2,
             (turned_beams / 2).asinh(),
             (beam - best) / 2,
+            (beam - direction).asinh() / 2,
             top_db / 4,
             ((top_db - was_top_db) * both_full / self.noise_db).asinh(),
             (mean + 1e-3).log() + 1,
@@ -109,27 +123,16 @@ class SweepEncoder(Encoder):
         ]
         embedding = self.embed(torch.cat(described, -1) * present)
         after = torch.cat([now[:, -1], running_mean[:, -1]], -1)
-        # A larger step is a reflection or a blocker, and says nothing of the motion.
-        steady = turned_beams / (1 + (turned_beams * (4 / self.num_beams)) ** 4)
-        return Evidence(embedding, beam=beam, turned_beams=steady, beam_profile=profile), after
+        return embedding, Lobe(present, beam, profile), after
 
-    def augment(self, features: Tensor) -> Tensor:
-        """Add noise, and in some windows keep only the best beam's number."""
+    def with_noise(self, features: Sequences) -> Sequences:
+        """On each beam, and on each window's gain."""
         present, has_power, measured, level_db = self._parts(features)
-        best = (level_db - _UNMEASURED_DB * (1 - measured)).argmax(-1, keepdim=True)
-        level_db = level_db + 0.3 * self.beam_noise_db.cpu() * torch.randn_like(level_db)
-        level_db = level_db + self.noise_db * torch.randn(len(features), 1, 1)
-        best_only = torch.rand(len(features), 1, 1) < BEST_ONLY_SHARE
-        noisy = torch.cat([present, has_power * ~best_only, measured, level_db], -1)
-        return self.keeping(noisy, ~best_only | (torch.arange(self.num_beams) == best))
-
-    def keeping(self, features: Tensor, beams: Tensor) -> Tensor:
-        """The features had only the masked `beams` been measured."""
-        _, has_power, measured, level_db = self._parts(features)
-        measured = measured * beams
-        present = measured.amax(-1, keepdim=True)
-        has_power = has_power * present
-        return torch.cat([present, has_power, measured, level_db * measured * has_power], -1)
+        noise_db = NOISE_SHARE * self.beam_noise_db.cpu() * torch.randn_like(level_db)
+        noise_db = noise_db + self.noise_db * torch.randn(len(features), 1, 1)
+        return torch.cat(
+            [present, has_power, measured, level_db + noise_db * measured * has_power], -1
+        )
 
     def _parts(self, features: Tensor) -> tuple[Tensor, ...]:
         return features.split([1, 1, self.num_beams, self.num_beams], -1)

@@ -1,43 +1,35 @@
-"""Batches of stretches of a drive."""
+"""Batches of windows of consecutive frames, from the inputs and labels of some tracks."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
 
-from beamsight.methods.examples import Examples
+from beamsight.methods.examples import padded
 from beamsight.methods.recipe import Tensors
-from beamsight.recording.labels import Labelled
-from beamsight.sensors.front_end import FrontEnd
 from beamsight.support.cluster import Cluster
 
 
 class Windows:
-    def __init__(
-        self, data: Labelled, front_ends: Mapping[str, FrontEnd], sensors: Collection[str]
-    ) -> None:
-        recording = data.recording
-        self._examples = Examples(data, front_ends, sensors)
-        self._rows = torch.from_numpy(np.concatenate([*recording.tracks, [-1]]))
-        self._lengths = torch.tensor([len(track) for track in recording.tracks])
+    def __init__(self, columns: Mapping[str, np.ndarray], tracks: Sequence[np.ndarray]) -> None:
+        """Each column is (row, ...), and a label's name begins with "label."."""
+        self.columns = {name: padded(name, values) for name, values in columns.items()}
+        self._rows = torch.from_numpy(np.concatenate([*tracks, [-1]]))
+        self._lengths = torch.tensor([len(track) for track in tracks])
         self._starts = self._lengths.cumsum(0) - self._lengths
 
     @property
-    def num_tracks(self) -> int:
-        return len(self._lengths)
+    def usual_length(self) -> int:
+        return int(self._lengths.float().quantile(0.75))
 
-    def random(
-        self, num_frames: int, max_length: int, num_batches: int, cluster: Cluster
-    ) -> Tensors:
-        """This process's share of about `num_frames` a batch.
+    def random(self, num_frames: int, length: int, cluster: Cluster) -> Tensors:
+        """This process's share of about `num_frames`.
 
         Many windows start where their track does, as at run time.
         """
-        length = min(max_length, int(self._lengths.float().quantile(0.75)))
-        num_windows = num_batches * cluster.size * max(1, round(num_frames / length / cluster.size))
+        num_windows = cluster.size * max(1, round(num_frames / length / cluster.size))
         tracks = torch.multinomial(self._lengths.float(), num_windows, True)
-        lengths = self._lengths[tracks]
-        offsets = (torch.rand(len(tracks)) * (lengths + length // 2)).long() - length
+        offsets = (torch.rand(len(tracks)) * (self._lengths[tracks] + length // 2)).long() - length
         own = slice(cluster.rank, None, cluster.size)
         return self._cut(tracks[own], offsets[own].clamp(min=0), length)
 
@@ -53,4 +45,4 @@ class Windows:
         steps = offsets[:, None] + torch.arange(length)
         inside = steps < self._lengths[tracks, None]
         rows = self._rows[torch.where(inside, self._starts[tracks, None] + steps, -1)]
-        return self._examples.take(rows)
+        return {name: column[rows] for name, column in self.columns.items()}

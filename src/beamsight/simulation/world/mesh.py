@@ -75,7 +75,7 @@ class Mesh:
     obstacles: Obstacles
 
     @classmethod
-    def from_solids(cls, solids: Sequence[Solid]) -> "Mesh":
+    def from_solids(cls, solids: Sequence[Solid]) -> Mesh:
         triangles = np.concatenate([solid.triangles for solid in solids])
         solid = np.repeat(np.arange(len(solids)), [len(each.triangles) for each in solids])
         low = np.array([each.triangles.min(axis=(0, 1)) for each in solids])
@@ -102,7 +102,7 @@ class Mesh:
     def owner(self) -> np.ndarray:
         return self.obstacles.owner[self.solid]
 
-    def posed(self, position_m: np.ndarray, heading_rad: np.ndarray) -> "Mesh":
+    def posed(self, position_m: np.ndarray, heading_rad: np.ndarray) -> Mesh:
         """With each owner turned by its heading and moved to its position."""
         owner, boxes = self.owner, self.obstacles
         box_heading_rad = heading_rad[boxes.owner]

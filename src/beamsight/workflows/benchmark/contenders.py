@@ -41,7 +41,9 @@ def contenders(recording: Recording, folder: Path) -> Iterator[Contender]:
         if not set(sensors) <= set(recording.sensors):
             continue
         home = folder / f"fusion-{number}"
-        yield Contender(train(recording, home, sensors=sensors, settings={"steps": 2}))
+        yield Contender(
+            train(recording, home, sensors=sensors, settings={"steps": 2, "teacher": "none"})
+        )
         if method:
             settings = {"backbone": str(backbone), "epochs": 1}
             model = train(few, folder / method, method=method, sensors=sensors, settings=settings)

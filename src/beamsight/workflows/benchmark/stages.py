@@ -4,8 +4,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import ParamSpec, TypeVar
 
+from beamsight.methods.fusion.estimator import Fusion
 from beamsight.recording.frame import Frame
 from beamsight.recording.recording import Recording
 from beamsight.runtime.horizons import OnlyHorizons
@@ -13,9 +13,6 @@ from beamsight.runtime.model import Model
 from beamsight.runtime.network import Graph, NetworkEstimator
 from beamsight.runtime.tracker import Tracker
 from beamsight.support.errors import BeamsightError
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class Stopwatch:
@@ -27,10 +24,9 @@ class Stopwatch:
         model = Model(model.folder)  # A copy of its own, whose stages can be wrapped.
         estimator = model.estimator
         estimator = estimator.inner if isinstance(estimator, OnlyHorizons) else estimator
-        if not isinstance(estimator, NetworkEstimator):
+        if not isinstance(estimator, NetworkEstimator | Fusion) or estimator.graph is None:
             raise BeamsightError(f"{model.folder}: holds no network to time")
         self.times_s: dict[str, list[float]] = defaultdict(list)
-        estimator.features = self._timed("front_end", estimator.features)  # type: ignore[method-assign]
         estimator.graph = self._timed("network", graph or estimator.graph)
         self._tracker, self._recording = Tracker(model), recording
         self._names = [str(number) for number in range(num_vehicles)]
@@ -44,6 +40,9 @@ class Stopwatch:
         for (row,), frame in decoded:
             (link,) = frame.links.values()
             step(replace(frame, links=dict.fromkeys(self._names, link)), row)
+            # All but the network: features, or detectors and filters.
+            whole_s, network_s = (self.times_s[stage][-1] for stage in ("in_memory", "network"))
+            self.times_s["front_end"].append(whole_s - network_s)
 
     def _step(self, frame: Frame, row: int) -> None:
         self._tracker.step(frame)
@@ -51,7 +50,9 @@ class Stopwatch:
             for name in self._names:
                 self._tracker.observe(name, power_db=power_db[row])
 
-    def _timed(self, stage: str, call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    def _timed[**Arguments, Result](
+        self, stage: str, call: Callable[Arguments, Result]
+    ) -> Callable[Arguments, Result]:
         def timed(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
             started_s = time.perf_counter()
             result = call(*given, **named)

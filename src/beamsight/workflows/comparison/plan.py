@@ -96,7 +96,9 @@ def _entries(
     layout = recording.csi_layout
     if "csi" in sensors and has_position and layout is not None and not unresolved(layout):
         yield from ((method, ("csi",), True) for method in ("music", "geometric"))
-    yield from ((method, usable(method), True) for method in ("hold", "knn") if usable(method))
+    yield from (
+        (method, usable(method), True) for method in ("kalman", "hold", "knn") if usable(method)
+    )
 
 
 def _job(method: str, sensors: tuple[str, ...], num_frames: int, how: Protocol) -> Job:

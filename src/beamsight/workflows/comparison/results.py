@@ -62,8 +62,9 @@ def score_runs(runs: list[Run], models: dict[str, Model], test: Labelled) -> lis
 
 
 def _score(run: Run, model: Model, test: Labelled, in_3d: bool) -> Result:
-    estimator = model.estimator_for(test.recording.csi_layout)
-    scorer = Scorer({run.name: estimator}, test, model.card, in_3d=in_3d)
+    card, estimator = model.card, model.running_on(test.recording, None)
+    thresholds = {run.name: own} if (own := card.blockage_thresholds.get(card.method)) else {}
+    scorer = Scorer({run.name: estimator}, test, card, in_3d=in_3d, thresholds=thresholds)
     position = scorer.position(run.sensors, even_from_gnss="gnss" in run.sensors)
     trace, from_gnss = scorer.trace(run.sensors), None
     if position and "gnss" in run.sensors and test.recording.position_reference == "gnss":

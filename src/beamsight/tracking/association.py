@@ -1,0 +1,145 @@
+"""One track for at most one link, and each link's answer from its hypotheses."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from beamsight.support.compiled import compiled
+from beamsight.tracking.link_tracks import index_of
+
+NUM_MODES = 3
+BELIEF = np.dtype(
+    [
+        ("mean", float, 4),
+        ("covariance_m2", float, (2, 2)),
+        ("radius95_m", float),
+        ("tracked", float),
+        ("track", np.int64),
+        ("size_m", float, 3),
+        ("unseen_s", float),
+        ("mode_offset_m", float, (NUM_MODES, 2)),
+        ("mode_probability", float, NUM_MODES),
+    ]
+)
+"""Position and velocity, NaN if there is no hypothesis; the position's covariance; the probability
+of having a track; the track that is likelier than not (or 0) with its size and time unseen; and
+the likeliest hypotheses, from the answer."""
+ROUNDS = 20
+COVERAGE = 0.95
+SHARPNESS = 2.0
+"""The answer is the mean under probabilities raised to this power: near the likeliest hypothesis,
+and between two only where they are about as likely."""
+
+
+@compiled
+def association_probabilities(
+    log_weight: Float[np.ndarray, "link hypothesis"], column: Int[np.ndarray, "link hypothesis"]
+) -> Float[np.ndarray, "link hypothesis"]:
+    """Each hypothesis's probability, given that no two links have the same `column` (-1: none).
+
+    Loopy belief propagation (Williams and Lau 2014). With w a link's weights, and w0 the sum of
+    those without a track:
+
+        link to track:  m_ij = w_ij / (w_i0 + sum over k != j of w_ik n_ki)
+        track to link:  n_ji = 1 / (1 + sum over l != i of m_lj)
+    """
+    links, slots = log_weight.shape
+    weight, posterior = np.exp(log_weight), np.exp(log_weight)
+    claim, claims = np.zeros((links, slots)), np.zeros(max(column.max() + 1, 1))
+    for _ in range(ROUNDS):
+        for link in range(links):
+            for slot in range(slots):
+                if column[link, slot] >= 0:
+                    others = max(claims[column[link, slot]] - claim[link, slot], 0.0)
+                    posterior[link, slot] = weight[link, slot] / (1 + others)
+            total = posterior[link].sum()
+            for slot in range(slots):
+                if column[link, slot] >= 0:
+                    # The small term keeps a link whose only hypothesis this is finite.
+                    fresh = weight[link, slot] / (total - posterior[link, slot] + 1e-9)
+                    claims[column[link, slot]] += fresh - claim[link, slot]
+                    claim[link, slot] = fresh
+    for link in range(links):
+        total = posterior[link].sum()
+        for slot in range(slots):
+            posterior[link, slot] = posterior[link, slot] / total if total > 0 else 0.0
+    return posterior
+
+
+@compiled
+def beliefs(
+    banks: np.ndarray, tracks: np.ndarray, track_spans: Int[np.ndarray, "link 2"]
+) -> tuple[np.ndarray, Float[np.ndarray, "link hypothesis"]]:
+    """A record of `BELIEF` for each link, and the probability of each hypothesis."""
+    log_weight, column = np.empty(banks.shape), np.full(banks.shape, -1)
+    for link in range(len(banks)):
+        first, last = track_spans[link, 0], track_spans[link, 1]
+        for slot in range(banks.shape[1]):
+            log_weight[link, slot] = banks[link, slot]["log_weight"]
+            if log_weight[link, slot] > -np.inf and banks[link, slot]["track"] > 0:
+                column[link, slot] = first + index_of(
+                    tracks[first:last], banks[link, slot]["track"]
+                )
+    probability = association_probabilities(log_weight, column)
+    found = np.zeros(len(banks), BELIEF)
+    for link in range(len(banks)):
+        belief = found[link]
+        _summarise(belief, banks[link], probability[link])
+        for slot in range(banks.shape[1]):
+            if column[link, slot] >= 0:
+                belief["tracked"] += probability[link, slot]
+                if probability[link, slot] > 0.5:
+                    track = tracks[column[link, slot]]
+                    belief["track"], belief["unseen_s"] = track["number"], track["unseen_s"]
+                    for axis in range(3):
+                        belief["size_m"][axis] = track["size_m"][axis]
+    return found, probability
+
+
+@compiled
+def _summarise(belief: np.ndarray, bank: np.ndarray, probability: np.ndarray) -> None:
+    mean, total = belief["mean"], 0.0
+    for slot in range(len(bank)):
+        if probability[slot] > 0:
+            total += probability[slot] ** SHARPNESS
+            for i in range(4):
+                mean[i] += probability[slot] ** SHARPNESS * bank[slot]["mean"][i]
+    for i in range(4):
+        mean[i] /= total
+    reach_m, left = np.full(len(bank), np.inf), probability.copy()
+    for slot in range(len(bank)):
+        if probability[slot] > 0:
+            own, covariance = bank[slot]["mean"], bank[slot]["covariance"]
+            apart_m = math.hypot(own[0] - mean[0], own[1] - mean[1])
+            reach_m[slot] = math.hypot(apart_m, radius95_m(covariance))
+            for i in range(2):
+                for j in range(2):
+                    spread_m2 = covariance[i, j] + (own[i] - mean[i]) * (own[j] - mean[j])
+                    belief["covariance_m2"][i, j] += probability[slot] * spread_m2
+    # The least reach that takes in enough hypotheses; never less than the likeliest one's.
+    belief["radius95_m"] = np.inf if total > 0 else np.nan
+    for reach in reach_m:
+        held = 0.0
+        for slot in range(len(bank)):
+            held += probability[slot] * (reach_m[slot] <= reach)
+        if held >= COVERAGE:
+            belief["radius95_m"] = min(belief["radius95_m"], reach)
+    for mode in range(NUM_MODES):
+        slot = left.argmax()
+        belief["mode_probability"][mode] = left[slot]
+        for i in range(2 if left[slot] > 0 else 0):
+            belief["mode_offset_m"][mode, i] = bank[slot]["mean"][i] - mean[i]
+        left[slot] = 0.0
+
+
+@compiled
+def radius95_m(covariance: np.ndarray) -> float:
+    """The circle that holds 95% of a Gaussian, from the first two rows of its covariance.
+
+    Exact for a line (1.96 deviations) and for a circle (2.448), and within 1% between them.
+    """
+    east, both, north = covariance[0, 0], covariance[0, 1], covariance[1, 1]
+    major = abs((east + north) / 2 + math.hypot((east - north) / 2, both)) + 1e-18
+    minor = max(east + north - major, 0.0)
+    return math.sqrt(major) * (1.96 + 0.488 * (minor / major) ** 1.5)
