@@ -67,4 +67,5 @@ def tiny_settings(tmp_path_factory):
 def comparison(small_street, tiny_settings, tmp_path_factory):
     methods = "fusion csi-vision csi-only vision-only beam-transformer music hold"
     folder = tmp_path_factory.mktemp("comparison")
-    return beamsight.compare(small_street, folder, methods=methods, settings=tiny_settings)
+    settings = tiny_settings | {"teacher": "background"}
+    return beamsight.compare(small_street, folder, methods=methods, settings=settings)

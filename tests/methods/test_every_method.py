@@ -1,4 +1,4 @@
-"""What every trained method must do: be causal, and answer alike live and in a batch."""
+"""What every method must do: be causal, and answer alike live and in a batch."""
 
 from dataclasses import replace
 
@@ -14,10 +14,12 @@ ROAD = toy.road(drives=3, frames=20, vehicles=2, seed=5)
 OTHER = toy.road(drives=3, frames=20, vehicles=2, seed=6)
 
 
-@pytest.fixture(scope="module", params=["fusion", "hold", "knn"])
+@pytest.fixture(scope="module", params=["fusion", "kalman", "untrained kalman", "hold", "knn"])
 def model(request, toy_road, tmp_path_factory):
     if request.param == "fusion":
         return request.getfixturevalue("toy_model")
+    if request.param == "untrained kalman":
+        return beamsight.Model("kalman")
     return beamsight.train(toy_road, tmp_path_factory.mktemp("model"), method=request.param)
 
 
@@ -66,7 +68,8 @@ def test_live_stepping_gives_the_numbers_of_batch_prediction(model, sensors):
     road = road.select(~gone)
     batch = beamsight.predict(model, road, sensors=sensors)
 
-    tracker = beamsight.Tracker.load(model.folder, sensors=sensors)
+    site = {"origin_deg": tuple(toy.ORIGIN_DEG), "num_beams": 64} if model.is_only_a_name else {}
+    tracker = beamsight.Tracker(model, sensors=sensors, **site)
     for rows, frame in road.frames():
         if road.frame[rows[0]] == 91:
             tracker.reset()

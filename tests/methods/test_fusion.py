@@ -8,23 +8,28 @@ from safetensors.torch import load_file
 
 import beamsight
 from beamsight.methods.fusion import losses
+from beamsight.methods.fusion.estimator import Fusion
 from beamsight.methods.fusion.recipe import FusionRecipe
 from beamsight.methods.fusion.sequence import recur
-from beamsight.methods.fusion.settings import FusionSettings
+from beamsight.methods.fusion.settings import FusionSettings, Trust
+from beamsight.methods.replay import replay
 from beamsight.recording.labels import BlockageRule, Labelled
+from beamsight.runtime.network import OnnxGraph
 from beamsight.training.loop import fit, seeded
+from beamsight.workflows.site_fitting import fitted_site
 
 FRESH = toy.road(drives=20, seed=3)
 
 
 def recipe_for(road, sensors=("gnss", "sweep"), **settings):
     data = Labelled.by_rule(road, BlockageRule(kind="dataset", description=""))
-    return FusionRecipe(data, data, sensors, FusionSettings(**settings))
+    settings = FusionSettings(**settings)
+    fitted = fitted_site(data, data, sensors, settings, seed=0)
+    return FusionRecipe(data, data, sensors, settings, fitted.site, fitted.tasks)
 
 
-def outputs_of(recipe, **replaced):
+def outputs_of(recipe):
     batch = next(recipe.validation_batches())
-    batch |= {name: batch[name] * kept for name, kept in replaced.items()}
     with torch.no_grad():
         return recipe.network.eval()(batch, recipe.network.initial_state(len(batch["clock"])))[0]
 
@@ -54,13 +59,24 @@ def test_the_exported_step_equals_the_network_on_whole_drives(toy_model, toy_roa
     recipe = recipe_for(training, **toy_model.card.settings)
     recipe.network.load_state_dict(load_file(toy_model.folder / "weights.safetensors"))
     outputs = outputs_of(recipe)
-    stepped = beamsight.predict(toy_model, training).iloc[np.concatenate(training.tracks)]
-    for column, whole in {
-        "north_m": outputs["position_m"][..., 1],
-        "radius95_m": outputs["radius95_m"],
-        "blocked_within_5_prob": outputs["blocked_prob"][..., 1],
-    }.items():
-        np.testing.assert_allclose(stepped[column], whole.flatten(), atol=2e-3, rtol=1e-3)
+
+    graph = OnnxGraph(toy_model.folder)
+    trusting = Fusion(recipe.site, toy_model.front_ends, graph, graph.input_shapes, Trust())
+    stepped, rows = replay(trusting, training, recipe.sensors), np.concatenate(training.tracks)
+    outputs["blocked_prob"] = outputs["blocked_prob"].cummax(-1).values
+    for name in ("position_m", "radius95_m", "beam_scores", "blocked_prob"):
+        given = getattr(stepped, name)[rows]
+        whole = outputs[name].numpy().reshape(given.shape)
+        if name == "position_m":  # The toy road has no heights.
+            given, whole = given[:, :2], whole[:, :2]
+        np.testing.assert_allclose(given, whole, atol=2e-3, rtol=1e-3)
+
+
+def test_before_training_the_network_changes_nothing():
+    recipe = recipe_for(toy.road(drives=4), width=16)
+    batch, outputs = next(recipe.validation_batches()), outputs_of(recipe)
+    for name in ("position_m", "radius95_m", "beam_scores", "blocked_logit"):
+        torch.testing.assert_close(outputs[name], batch[f"plain.{name}"])
 
 
 def test_the_seed_decides_the_weights(checkpoint):
@@ -88,14 +104,19 @@ def test_it_trains_whichever_heads_have_labels(missing, sensors, expected, check
     assert set(outputs_of(recipe)) & {"position_m", "beam_scores", "blocked_prob"} == expected
 
 
-def test_with_no_better_reference_the_fix_is_the_answer_and_its_error_is_stated():
+@pytest.mark.parametrize("method", ["fusion", "kalman"])
+def test_with_no_better_reference_the_fix_is_the_answer_and_its_error_is_stated(method, tmp_path):
     road = toy.with_gnss_as_reference(toy.road())
-    recipe = recipe_for(road, gnss_error95_m=4)
-    outputs = outputs_of(recipe, gnss=(torch.arange(30) < 20)[:, None])
-    fixes_m = road.gnss_m.reshape(12, 30, 2)
-    np.testing.assert_allclose(outputs["position_m"][:, :20], fixes_m[:, :20], atol=1e-4)
-    assert (outputs["radius95_m"][:, :20] == 4).all()
-    assert (outputs["radius95_m"][:, 20:] > 4).all()
+    settings = {"gnss_error95_m": 4} | ({"steps": 20} if method == "fusion" else {})
+    model = beamsight.train(road, tmp_path, method=method, settings=settings)
+    has_fix = (road.frame - 1) % 30 < 20
+    lost = replace(road, gnss_deg=np.where(has_fix[:, None], road.gnss_deg, np.nan))
+    table = beamsight.predict(model, lost)
+    np.testing.assert_allclose(
+        table[["east_m", "north_m"]][has_fix], road.gnss_m[has_fix], atol=1e-4
+    )
+    np.testing.assert_allclose(table["radius95_m"][has_fix], 4)
+    assert (table["radius95_m"][~has_fix] > 4).all()
 
 
 @pytest.mark.parametrize("frames", [1, 2, 7, 16])

@@ -110,7 +110,9 @@ def test_a_live_measurement_of_the_wrong_kind_is_refused(comparison):
     links = {"car": beamsight.Link()}
     with pytest.raises(beamsight.BeamsightError, match=r"camera is float64 .* RGB bytes"):
         tracker.step(beamsight.Frame(links=links, camera=np.ones((9, 16, 3))))
-    with pytest.raises(beamsight.BeamsightError, match=r"64 samples a chirp, .* trained on 128"):
+    with pytest.raises(
+        beamsight.BeamsightError, match=r"shape \(4, 64, 64\), .* calibrated on \(4, 128, 64\)"
+    ):
         tracker.step(beamsight.Frame(links=links, radar=np.ones((4, 64, 64), complex)))
 
 

@@ -20,7 +20,7 @@ def test_only_held_out_drives_are_scored_and_every_frame_of_them(toy_model, toy_
     right = beamsight.predict(toy_model, toy_road)["beam_1"] == toy_road.best_beam + 1
     top1 = scores.tables["beam"].scores["fusion"]["top1"]
     assert top1.low < top1.value == pytest.approx(right[rows].mean())
-    assert list(scores.tables["beam"].scores) == ["fusion", "hold", "knn"]
+    assert list(scores.tables["beam"].scores) == ["fusion", "kalman", "hold", "knn"]
     assert scores.tables["blockage"].positives["f1_now"] == toy_road.blocked[rows].sum()
     assert "dataset's own" in scores.tables["blockage"].basis
 

@@ -21,6 +21,7 @@ from beamsight.recording.labels import BlockageRule, BlockageSettings, Labelled
 from beamsight.support.cluster import Cluster, cluster
 from beamsight.training import hardware
 from beamsight.training.checkpoint import Checkpoint
+from beamsight.workflows.site_fitting import fitted_site
 
 ROAD = toy.road(drives=12, frames=16, seed=3)
 SMALL = {"steps": 210, "batch_frames": 128, "width": 16}
@@ -30,6 +31,12 @@ ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 def train_command(data, out):
     settings = [f"--set={name}={value}" for name, value in SMALL.items()]
     return ["-m", "beamsight", "train", str(data), "--out", str(out), *settings]
+
+
+def recipe_for(data, sensors, **settings):
+    settings = FusionSettings(**settings)
+    fitted = fitted_site(data, data, tuple(sensors), settings, seed=0)
+    return FusionRecipe(data, data, sensors, settings, fitted.site, fitted.tasks)
 
 
 def contents(folder):
@@ -108,8 +115,7 @@ def test_the_callers_threads_neither_change_the_model_nor_are_changed(alone, dat
 
 
 def test_processes_take_different_parts_of_one_batch():
-    data = Labelled.by_rule(ROAD, None)
-    recipe = FusionRecipe(data, data, ["gnss"], FusionSettings())
+    recipe = recipe_for(Labelled.by_rule(ROAD, None), ["gnss"])
 
     def places(*place):
         torch.manual_seed(0)
@@ -228,7 +234,7 @@ def test_scene_files_of_joined_recordings_stay_apart(small_street, tmp_path):
 def test_no_tensor_of_a_training_step_is_left_on_the_processor(small_street):
     """The meta device refuses a mix of devices as a GPU does, and needs none."""
     data = Labelled.by_rule(small_street, BlockageRule.fit(small_street, BlockageSettings()))
-    recipe = FusionRecipe(data, data, small_street.sensors, FusionSettings(probing_share=0))
+    recipe = recipe_for(data, small_street.sensors, probing_share=0, teacher="background")
     batch = {name: x.to("meta") for name, x in next(recipe.training_batches(Cluster())).items()}
     recipe.network.to("meta")
     assert recipe.losses(batch, recipe.run(batch))["loss"].device.type == "meta"

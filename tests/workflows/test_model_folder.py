@@ -26,7 +26,7 @@ def test_a_failed_training_leaves_the_earlier_model_whole(tmp_path, monkeypatch,
         raise failure
 
     before = contents(beamsight.train(toy.road(), tmp_path / "m", method="hold").folder)
-    monkeypatch.setattr("beamsight.workflows.train.Model", fail)
+    monkeypatch.setattr("beamsight.workflows.model_writing.Model", fail)
     with pytest.raises((KeyboardInterrupt, BeamsightError)):
         beamsight.train(toy.road(), tmp_path / "m", method="knn")
     assert contents(tmp_path / "m") == before
@@ -53,7 +53,14 @@ def test_a_folder_that_is_not_a_model_is_never_replaced(tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["model.json", "split.json", "step.onnx", "baselines.safetensors", "front_ends.safetensors"],
+    [
+        "model.json",
+        "split.json",
+        "step.onnx",
+        "baselines.safetensors",
+        "front_ends.safetensors",
+        "site.safetensors",
+    ],
 )
 def test_a_damaged_file_is_named(toy_model, toy_road, tmp_path, name):
     folder = shutil.copytree(toy_model.folder, tmp_path / "m")

@@ -1,5 +1,7 @@
 """Which direction of the codebook belongs to each place: the one fit from bearing to beam."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
 from scipy.optimize import isotonic_regression, minimize
@@ -53,7 +55,7 @@ def fit_beam_map(
     ring = [np.array([z.real, z.imag, 0]) for size in (0.2, 0.6) for z in size * turns]
     start = np.zeros(3) if is_located else min(ring, key=cost)
     simplex = start + np.vstack([np.zeros(3), np.eye(3) * 0.2])
-    options = {"initial_simplex": simplex, "xatol": 0.01, "fatol": 0.1, "maxfev": 150}
+    options: Any = {"initial_simplex": simplex, "xatol": 0.01, "fatol": 0.1, "maxfev": 150}
     fitted = middle + scale * minimize(cost, start, method="Nelder-Mead", options=options).x
 
     azimuth_rad = np.full(len(training), np.nan)

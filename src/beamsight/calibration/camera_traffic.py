@@ -134,7 +134,7 @@ def adjusted(
 
     step = np.where(np.arange(len(start)) < 2, 5.0, 0.1)[is_free]
     fit = least_squares(residuals, np.zeros(len(step)), x_scale=step, max_nfev=steps, ftol=1e-3)
-    _, sharpness, axes = np.linalg.svd(fit.jac, full_matrices=False)
+    _, sharpness, axes = np.linalg.svd(np.asarray(fit.jac), full_matrices=False)
     deviates = [moved(fit.x + axis)[0] for axis in axes / sharpness[:, None]]
     return Fit(moved(fit.x)[0], 2 * fit.cost, deviates)
 

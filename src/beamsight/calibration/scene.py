@@ -29,7 +29,8 @@ def fit_detectors(
     """
     fitted: dict[str, Any] = {}
     is_located: dict[str, bool] = {}
-    heights_m, landmarks = [], None
+    heights_m: list[float | None] = []
+    landmarks = None
     if "lidar" in sensors:
         lidar = fitted["lidar"] = fit_lidar(training, references_m)
         is_located["lidar"] = lidar.is_placed

@@ -50,7 +50,7 @@ class Hold(Estimator):
         if "blocked_prob" in state and seen.last_power_db is not None:
             power_db = peak_db(seen.last_power_db)[:, None]
             np.copyto(state["blocked_prob"], power_db <= self._weak_db, where=np.isfinite(power_db))
-        return Estimates(**state), state
+        return Estimates(details={}, **state), state
 
 
 class NearestNeighbours(Estimator):
@@ -93,7 +93,7 @@ class NearestNeighbours(Estimator):
                     links, rows = found
                     voted = self._vote(answer, rows)
                     values[links] = np.where(np.isnan(voted), values[links], voted)
-        return Estimates(**answers), state
+        return Estimates(details={}, **answers), state
 
     def _vote(self, answer: str, rows: np.ndarray) -> np.ndarray:
         """From the table's (link, neighbour) rows."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Kalman(Estimator):
 
     def answers(self, seen: Observations, found: Findings) -> Estimates:
         """Those of the present frame, with the filter's own radius."""
-        site, answers = self.site, {}
+        site, answers = self.site, dict[str, Any]()
         can_place = len(site.road.mean) or seen.gnss_m is not None or seen.csi is not None
         if site.is_located and can_place:
             mean, is_known = found.posterior["mean"], np.isfinite(found.posterior["radius95_m"])

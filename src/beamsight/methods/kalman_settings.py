@@ -9,11 +9,11 @@ _CAMERA = CameraSettings()
 
 
 class KalmanSettings(Settings):
-    gnss_error95_m: float = Field(5.0, ge=0)
+    gnss_error95_m: float = Field(default=5.0, ge=0)
     """The vehicles' GNSS error, where no label measures it."""
-    teacher: str = Field(_CAMERA.teacher, min_length=1)
+    teacher: str = Field(default=_CAMERA.teacher, min_length=1)
     teacher_frames: PositiveInt = _CAMERA.teacher_frames
-    teacher_confidence: float = Field(_CAMERA.teacher_confidence, gt=0, lt=1)
+    teacher_confidence: float = Field(default=_CAMERA.teacher_confidence, gt=0, lt=1)
     camera_steps: PositiveInt | None = None
     """Those four are the fields of `CameraSettings`."""
 

@@ -126,7 +126,7 @@ def _summarise(belief: np.ndarray, bank: np.ndarray, probability: np.ndarray) ->
         if held >= COVERAGE:
             belief["radius95_m"] = min(belief["radius95_m"], reach)
     for mode in range(NUM_MODES):
-        slot = left.argmax()
+        slot = int(left.argmax())
         belief["mode_probability"][mode] = left[slot]
         for i in range(2 if left[slot] > 0 else 0):
             belief["mode_offset_m"][mode, i] = bank[slot]["mean"][i] - mean[i]

@@ -6,7 +6,7 @@ one for the gain: a Rao-Blackwellised point-mass filter (Smidl and Gasperin 2013
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -64,7 +64,7 @@ class BeamModel(NamedTuple):
 
     @classmethod
     def of(cls, codebook: Codebook) -> Self:
-        tables = {name: getattr(codebook, name, None) for name in cls._fields}
+        tables: dict[str, Any] = {name: getattr(codebook, name, None) for name in cls._fields}
         return cls(**tables | {"precision": codebook.misfit**-2})
 
 

@@ -1,5 +1,7 @@
 """The direction of each frame in hindsight: the label of calibration and of training."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
@@ -35,9 +37,9 @@ def directions(recording: Recording) -> tuple[Float[np.ndarray, " row"], np.ndar
 
 
 def _running(
-    recording: Recording, values: Float[np.ndarray, " row"], how: str
+    recording: Recording, values: Float[np.ndarray, " row"], how: Literal["mean", "median"]
 ) -> Float[np.ndarray, " row"]:
-    """The "mean" or "median" of the frames round each one, in its track."""
+    """The mean or median of the frames round each one, in its track."""
     windows = (
         pd.Series(values).groupby(recording.track_of_row).rolling(STEADY_FRAMES, 1, center=True)
     )

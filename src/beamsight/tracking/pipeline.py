@@ -175,6 +175,7 @@ class Pipeline:
             level_db = (power_db - codebook.reference_db).clip(-LEVEL_LIMIT_DB, LEVEL_LIMIT_DB)
         best = np.full(len(seen), NO_BEAM) if best is None else best.astype(np.int64)
         level_db = np.ascontiguousarray(level_db, float)
+        assert self._beam_model
         return beam.measure(state["directions"], level_db, best, self._beam_model), sag_db
 
     def _aim(
@@ -189,6 +190,7 @@ class Pipeline:
             )
         else:
             likelihood, rates = np.ones(cells.shape), np.full((len(cells), 2), np.nan)
+        assert self._beam_model
         beam.turn(cells, step_s, rates, self._beam_model)
         by_radio, rate = cells["probability"].copy(), cells["rate"] * codebook.usual_rate
         joint = by_radio * likelihood

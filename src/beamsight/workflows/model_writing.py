@@ -1,12 +1,13 @@
 """Writing a trained model's folder, with what can be calibrated only once the model runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from beamsight.calibration.thresholds import best_thresholds
 from beamsight.methods.baseline_table import cell_averages, tabulate
+from beamsight.methods.estimator import Estimator
 from beamsight.methods.probing import Probing
 from beamsight.methods.replay import replay
 from beamsight.recording.labels import Labelled
@@ -66,7 +67,9 @@ def _thresholds(model: Model, validation: Labelled) -> dict[str, Any]:
     if within is None or model.site is None or model.site.blockage_weights is None:
         return {}
     estimators = {"kalman": model.kalman, card.method: model.estimator}
-    loops = {"blockage_thresholds": (estimators, set(card.sensors))}
+    loops: dict[str, tuple[Mapping[str, Estimator], set[str]]] = {
+        "blockage_thresholds": (estimators, set(card.sensors))
+    }
     if model.holds(PROBING_FILE):
         prober = model.prober(Probing(probes=min(USUAL_PROBES, card.num_beams)))
         probers = {name: replace(prober, estimator=each) for name, each in estimators.items()}

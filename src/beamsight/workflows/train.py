@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from hashlib import blake2b
 from importlib.metadata import version
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -148,6 +149,8 @@ def run_job(
     chosen, settings = method_named(job.method), job.method_settings()
     if not chosen.recipe:
         cluster().require_alone(f"method {job.method}")
+    elif not find_spec("torch"):  # Said now, and not after the site has been fitted.
+        raise BeamsightError("this needs the package torch, which is not installed")
     check_folder(out, MODEL_FOLDER)
     beside = Path(f"{out.resolve()}{CHECKPOINT_SUFFIX}")
     if chosen.recipe:

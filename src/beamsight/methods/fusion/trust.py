@@ -27,9 +27,8 @@ def earned_trust(
     recording, labels = validation.recording, validation.labels
     found, fields = replay(trusting, recording, sensors), {"beam": 0.0, "blockage": 0.0}
     if found.beam_scores is not None and labels.best_beam is not None:
-        best, power_db = (
-            x if x is None else torch.tensor(x) for x in (labels.best_beam, labels.power_db)
-        )
+        best = torch.tensor(labels.best_beam)
+        power_db = None if labels.power_db is None else torch.tensor(labels.power_db)
         fields["beam"] = _best_share(
             found.details["plain.beam_scores"],
             found.beam_scores,
@@ -43,7 +42,9 @@ def earned_trust(
             lambda logits: losses.blockage_loss(logits.double(), within),
         )
     site = trusting.kalman.site
-    unmoved = Trust(**fields, position=(0.0,) * len(ANCHORS), radius_factors=site.radius_factors)
+    unmoved = Trust.model_validate(
+        fields | {"position": (0.0,) * len(ANCHORS), "radius_factors": site.radius_factors}
+    )
     if found.position_m is None or not site.has_position_labels(labels):
         return unmoved
     replays = [

@@ -46,7 +46,7 @@ class CameraFrontEnd(BoxesFrontEnd):
         mask = contrast > THRESHOLD
         count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
         pixels = np.flatnonzero(mask)
-        region, weight = labels.ravel()[pixels], np.log(contrast.ravel()[pixels])
+        region, weight = labels.ravel()[pixels].astype(int), np.log(contrast.ravel()[pixels])
         total = np.bincount(region, weight, count)[1:]
         middle_px = np.bincount(region, weight * (pixels % WIDTH_PX + 0.5), count)[1:] / total
         left_px, top_px, width_px, height_px, area_px = stats[1:].T
