@@ -22,6 +22,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from scipy.stats import chi2, mode
+from scoring import rms
 
 import beamsight
 from beamsight.calibration.camera import fit_camera
@@ -34,6 +35,7 @@ from beamsight.recording.survey import Survey
 
 JUNCTION_PX = np.array([960, 540])
 DRIFT_M, DRIFT_MEMORY_S, NOISE_M = 2.0, 30.0, 0.3
+NUM_VOTERS = 25
 
 
 def row(measure, value):
@@ -66,10 +68,6 @@ def errors(camera, boxes, true_boxes, truth, least_overlap):
         is_held=distance < chi2.ppf(0.95, 2),
         found_height_m=found.size_m[box, 2],
     )
-
-
-def rms(values):
-    return np.sqrt(np.mean(values**2))
 
 
 def summary(table):
@@ -201,6 +199,11 @@ def deepsense(options):
             )
 
 
+def vote(known, beam, asked):
+    """The commonest beam among the nearest of the `known` inputs."""
+    return mode(beam[KDTree(known).query(asked, NUM_VOTERS)[1]], axis=1).mode
+
+
 def unlocated(options):
     recording = beamsight.load(options.data / "scenario41-target.zip")
     recording = recording.select(~np.isin(recording.drive, reference_test_units(recording.drive)))
@@ -209,8 +212,8 @@ def unlocated(options):
     for name, inputs in (("raw box", boxes), ("unlocated position", position_m)):
         hits = 0
         for is_held_out in (fold % 4 == k for k in range(4)):
-            nearest = KDTree(inputs[~is_held_out]).query(inputs[is_held_out], 25)[1]
-            hits += np.sum(mode(beam[~is_held_out][nearest], axis=1).mode == beam[is_held_out])
+            voted = vote(inputs[~is_held_out], beam[~is_held_out], inputs[is_held_out])
+            hits += np.sum(voted == beam[is_held_out])
         row(
             f"Real scenario 41, target given, top-1 of a vote on the {name}",
             f"{hits / len(beam):.1%}",

@@ -27,7 +27,8 @@ def layout_of(columns=4, rows=4, subcarriers=8):
 
 
 def observed(csi):
-    return Observations(step_s=np.full(len(csi), np.nan), csi=csi.astype(np.complex64))
+    step_s, step_frames = np.full(len(csi), np.nan), np.zeros(len(csi), int)
+    return Observations(step_s=step_s, step_frames=step_frames, csi=csi.astype(np.complex64))
 
 
 def channel(images_m, strengths, layout):

@@ -1,169 +1,117 @@
-"""Accuracy, probing and training time of `fusion` on real DeepSense 6G recordings.
+"""Beams, probes, position and blockage on real DeepSense 6G recordings.
 
-    python benchmarks/deepsense.py DATA_FOLDER [--seed N] [--only beams,folds,blockage]
+    python benchmarks/deepsense.py DATA_FOLDER [--only PARTS] [--seeds N] [--scenarios 1,4,5,7,9]
 
-DATA_FOLDER holds scenario1.zip, scenario4.zip and so on. Prints Markdown tables.
+DATA_FOLDER holds scenario1.zip, scenario4.zip and so on. Prints a Markdown table.
 """
 
-import argparse
-import tempfile
-import time
-from pathlib import Path
+import zipfile
 
 import numpy as np
+from scoring import evaluated, models, run, show, show_mean
 
 import beamsight
 
-DRIVING = (1, 4, 5, 7, 9)
-METHODS = ("fusion", "hold", "knn")
-MODES = ({"probes": 4}, {"reliability": 0.95})
+OPEN_LOOP = (
+    ("top-1", "beam", "top1", ".1%"),
+    ("power loss dB", "beam", "power_loss_db", ".3f"),
+    ("top-1 without sweep", "beam_without_sweep", "top1", ".1%"),
+    ("within radius", "position", "within_radius95", ".1%"),
+)
+AHEAD = (
+    ("power loss 1 frame ahead, dB", "beam_ahead", "power_loss_in_1_db", ".3f"),
+    ("power loss 5 frames ahead, dB", "beam_ahead", "power_loss_in_5_db", ".3f"),
+    ("position 1 frame ahead, mean m", "position_ahead", "mean_in_1_m", ".2f"),
+    ("position 5 frames ahead, mean m", "position_ahead", "mean_in_5_m", ".2f"),
+)
+CLOSED_LOOP = (
+    ("power loss dB", "beam", "power_loss_db", ".3f"),
+    ("within 1 dB", "beam", "within_1_db", ".1%"),
+    ("probes a frame", "beam", "probes", ".2f"),
+    ("net SE bit/s/Hz", "beam", "net_se_bps_per_hz", ".2f"),
+)
+MODES = {"4 probes": {"probes": 4}, "reliability 0.95": {"reliability": 0.95}}
+F1_NAMES = {
+    "f1_now": "now",
+    "f1_within_5": "within 5",
+    "f1_within_10": "within 10",
+    "f1_within_5_clear": "within 5, previous frame clear",
+}
+NUM_FOLDS = 4
 
 
-def row(measure, cells, target=""):
-    print(f"| {measure} | {' | '.join(cells)} | {target} |", flush=True)
+def driving(options):
+    for number in options.scenarios.split(","):
+        yield f"Scenario {number}", beamsight.load(options.folder / f"scenario{number}.zip")
 
 
-def show(measure, evaluation, table, metric, scale=1, decimals=2, target=""):
-    """One score of each method, with its interval."""
-    cells = []
-    for method in METHODS:
-        score = evaluation.tables[table].scores[method].get(metric)
-        if score is None or score.value is None:
-            cells.append("")
-            continue
-        value, low, high = (
-            f"{x * scale:.{decimals}f}" for x in (score.value, score.low, score.high)
-        )
-        cells.append(f"{value} [{low}, {high}]")
-    row(measure, cells, target)
+def show_blockage(name, evaluations):
+    table = evaluations[0].tables.get("blockage")
+    for metric, blocked in table.positives.items() if table else ():
+        measure = f"{name}, F1 {F1_NAMES[metric]} ({blocked} blocked)"
+        show(measure, evaluations, "blockage", metric, ".3f")
 
 
-def pooled(evaluations, table, metric, method="fusion"):
-    values = [evaluation.value(table, metric, method) for evaluation in evaluations]
-    return np.average(values, weights=[each.tables[table].frames for each in evaluations])
+def beams(options):
+    open_loop, closed_loop = [], {mode: [] for mode in MODES}
+    for name, recording in driving(options):
+        own = models(options, recording)
+        open_loop.append(scores := evaluated(own, recording))
+        for measure, *score in OPEN_LOOP:
+            show(f"{name}, {measure}", scores, *score)
+        title = scores[0].tables["position"].title
+        show(f"{name}, {title[0].lower()}{title[1:]}, RMSE m", scores, "position", "rmse_m")
+        show_blockage(name, scores)
+        for mode, how in MODES.items():
+            closed_loop[mode].append(scores := evaluated(own, recording, **how))
+            for measure, *score in CLOSED_LOOP[: 1 if "probes" in how else 3]:
+                show(f"{name}, {mode}, {measure}", scores, *score)
+            show_blockage(f"{name}, {mode}", scores)
+    name = f"Mean of scenarios {options.scenarios}"
+    for measure, *score in OPEN_LOOP + AHEAD:
+        show_mean(f"**{name}, {measure}**", open_loop, *score)
+    for mode, groups in closed_loop.items():
+        for measure, *score in CLOSED_LOOP:
+            show_mean(f"**{name}, {mode}, {measure}**", groups, *score)
 
 
-def beams(folder, scratch, seed):
-    evaluations, sweep_only, closed_loop = [], [], {}
-    for number in DRIVING:
-        recording = beamsight.load(folder / f"scenario{number}.zip")
-        start_s = time.perf_counter()
-        model = beamsight.train(recording, scratch / f"scenario{number}", seed=seed)
-        spent_s = time.perf_counter() - start_s
-        scores = beamsight.evaluate(model, recording)
-        evaluations.append(scores)
-        sweep_only.append(beamsight.evaluate(model, recording, sensors="sweep"))
-        name = f"Scenario {number}"
-        closed_loop[name] = [beamsight.evaluate(model, recording, **mode) for mode in MODES]
-        show(f"{name}, top-1 %", scores, "beam", "top1", 100, 1)
-        show(f"{name}, top-1 % without sweep", scores, "beam_without_sweep", "top1", 100, 1)
-        show(f"{name}, power loss dB", scores, "beam", "power_loss_db")
-        target = {4: "at most 2.5", 9: "at most 0.6"}.get(number, "")
-        title = scores.tables["position"].title
-        show(
-            f"{name}, {title[0].lower()}{title[1:]}, RMSE m",
-            scores,
-            "position",
-            "rmse_m",
-            target=target,
-        )
-        show(
-            f"{name}, sweep alone, within radius %",
-            sweep_only[-1],
-            "position",
-            "within_radius95",
-            100,
-            1,
-        )
-        show(f"{name}, fade F1 within 5", scores, "blockage", "f1_within_5")
-        if number == 5:
-            row(f"{name}, training s", [f"{spent_s:.0f}", "", ""], "at most 120")
-    for measure, metric, form, target in (
-        ("top-1", "top1", "{:.1%}", "at least 56%"),
-        ("power loss dB", "power_loss_db", "{:.3f}", "at most 0.20"),
-    ):
-        means = [np.mean([e.value("beam", metric, name) for e in evaluations]) for name in METHODS]
-        row(f"**Mean of the five, {measure}**", map(form.format, means), target)
-    held = pooled(sweep_only, "position", "within_radius95")
-    row("**The five pooled, sweep alone, within radius**", [f"{held:.1%}", "", ""], "92% to 98%")
-    return [*closed_loop_table(closed_loop), "", *ahead_table(evaluations)]
+def untrained(options):
+    groups = []
+    for name, recording in driving(options):
+        groups.append(scores := evaluated(["kalman"], recording, probes=4))
+        measure, *score = CLOSED_LOOP[0]
+        show(f"{name}, every drive with no training, 4 probes, {measure}", scores, *score)
+    for measure, *score in CLOSED_LOOP[:2]:
+        show_mean(f"**Their mean, {measure}**", groups, *score)
 
 
-def closed_loop_table(evaluations):
-    """Loss, share within 1 dB, beams measured a frame, and net spectral efficiency."""
-    methods = list(next(iter(evaluations.values()))[0].tables["beam"].scores)
-    columns = [(0, method) for method in methods] + [(1, "fusion")]
-    metrics = ("power_loss_db", "within_1_db", "probes", "net_se_bps_per_hz")
-    values = {
-        name: [[both[mode].value("beam", m, method) for m in metrics] for mode, method in columns]
-        for name, both in evaluations.items()
-    }
-    values["Mean"] = np.mean(list(values.values()), axis=0)
-    yield f"| 4 probes | {' | '.join(methods)} | reliability 0.95 |"
-    yield "|---" * (len(columns) + 1) + "|"
-    for name, cells in values.items():
-        texts = ("{:.3f} dB, {:.1%}, {:.2f} probes, SE {:.2f}".format(*cell) for cell in cells)
-        yield f"| {name} | {' | '.join(texts)} |"
+def folds(options):
+    recording = beamsight.load(options.folder / "scenario31.zip")
+    drives = np.unique(recording.drive)
+    groups = [
+        evaluated(models(options, recording, test_drives=drives[fold::NUM_FOLDS]), recording)
+        for fold in range(NUM_FOLDS)
+    ]
+    assert sum(group[0].frames for group in groups) == len(recording)
+    for rank in (1, 3):
+        measure = f"Scenario 31, four folds pooled, top-{rank}"
+        show_mean(measure, groups, "beam", f"top{rank}", ".2%", pooled=True)
 
 
-def ahead_table(evaluations):
-    methods = ("fusion", "constant velocity", "hold")
-    yield f"| Mean of the five | {' | '.join(methods)} |\n|---|---|---|---|"
-    for table, metric in (
-        ("beam_ahead", "power_loss_in_1_db"),
-        ("beam_ahead", "power_loss_in_5_db"),
-        ("position_ahead", "mean_in_1_m"),
-        ("position_ahead", "mean_in_5_m"),
-    ):
-        means = [np.mean([e.value(table, metric, name) for e in evaluations]) for name in methods]
-        yield f"| {metric} | {' | '.join(f'{mean:.2f}' for mean in means)} |"
+def blockage(options):
+    recording = beamsight.load(options.folder / "scenario17.zip")
+    show_blockage("Scenario 17", evaluated(models(options, recording), recording))
 
 
-def folds(folder, scratch, seed):
-    recording = beamsight.load(folder / "scenario31.zip")
-    evaluations = []
-    for fold in range(4):
-        test_drives = np.unique(recording.drive)[fold::4]
-        model = beamsight.train(
-            recording, scratch / f"fold{fold}", seed=seed, test_drives=test_drives
-        )
-        evaluations.append(beamsight.evaluate(model, recording))
-    assert sum(evaluation.frames for evaluation in evaluations) == len(recording)
-    for metric, target in (("top1", "above 50.92%"), ("top3", "above 86.50%")):
-        cells = [f"{pooled(evaluations, 'beam', metric, name):.2%}" for name in METHODS]
-        row(f"**Scenario 31, four folds pooled, top-{metric[-1]}**", cells, target)
-
-
-def blockage(folder, scratch, seed):
-    recording = beamsight.load(folder / "scenario17.zip")
-    model = beamsight.train(recording, scratch / "scenario17", seed=seed)
-    scores = beamsight.evaluate(model, recording)
-    for measure, metric, least in (
-        ("now", "f1_now", 0.96),
-        ("within 5", "f1_within_5", 0.90),
-        ("within 5, previous frame clear", "f1_within_5_clear", 0.82),
-    ):
-        name = (
-            f"**Scenario 17, F1 {measure}** ({scores.tables['blockage'].positives[metric]} blocked)"
-        )
-        show(name, scores, "blockage", metric, decimals=3, target=f"at least {least:.2f}")
-
-
-def main():
-    parts = {part.__name__: part for part in (beams, folds, blockage)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", default=",".join(parts))
-    arguments = parser.parse_args()
-    row("Real data", [f"`{name}`" for name in METHODS], "Target")
-    row("---", ["---"] * len(METHODS), "---")
-    further_tables = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in arguments.only.split(","):
-            further_tables += parts[name](arguments.folder, Path(scratch), arguments.seed) or []
-    print("", *further_tables, sep="\n")
+def task(options):
+    with zipfile.ZipFile(options.folder / "scenario17-task.zip") as archive:
+        archive.extractall(options.scratch)
+    for horizon in ("future-1", "future-5", "future-10"):
+        recording = beamsight.load(options.scratch / "scenario17-task" / horizon)
+        scores = evaluated(models(options, recording), recording)
+        show_blockage(f"Scenario 17's task, `{horizon}`", scores)
 
 
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (beams, untrained, folds, blockage, task)}
+    run(__doc__, parts, scenarios={"default": "1,4,5,7,9"})

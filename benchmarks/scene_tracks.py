@@ -103,18 +103,22 @@ def in_sector(points_m):
     return (range_m >= RANGE_M[0]) & (range_m <= RANGE_M[1]) & (abs(angle_deg) <= HALF_ANGLE_DEG)
 
 
+def sector_counts(true_m, tracks_m):
+    """The sector's vehicles, those found, its tracks, and those that are right."""
+    i, j = matched(true_m, tracks_m, MATCH_M)
+    parts = {"true": true_m, "found": true_m[i], "tracks": tracks_m, "right": tracks_m[j]}
+    return {name: in_sector(part).sum() for name, part in parts.items()}
+
+
 def detection_counts(recording, traffic, frames):
-    """For each frame: the sector's vehicles, those found, its tracks, and those that are right."""
+    """The `sector_counts` of each frame."""
     counts, truth = [], traffic[traffic.kind.isin(VEHICLES)].groupby(["drive", "frame"])
     for rows, tracks in frames:
         frame = recording.frame[rows[0]]
         true_m = truth.get_group((recording.drive[rows[0]], frame))[["east_m", "north_m"]].values
         shown = (tracks.existence >= CONFIRMED) & (tracks.size_m[:, 1] >= VEHICLE_WIDTH_M)
-        tracks_m = tracks.mean[shown, :2]
-        i, j = matched(true_m, tracks_m, MATCH_M)
-        parts = (true_m, true_m[i], tracks_m, tracks_m[j])
-        counts.append((frame, *(in_sector(part).sum() for part in parts)))
-    return pd.DataFrame(counts, columns=["frame", "true", "found", "tracks", "right"])
+        counts.append({"frame": frame} | sector_counts(true_m, tracks.mean[shown, :2]))
+    return pd.DataFrame(counts)
 
 
 def connected_errors(recording, traffic, frames):
