@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from beamsight.support.compiled import compiled
 from beamsight.tracking.link_tracks import index_of
@@ -43,10 +43,13 @@ def association_probabilities(
 
         link to track:  m_ij = w_ij / (w_i0 + sum over k != j of w_ik n_ki)
         track to link:  n_ji = 1 / (1 + sum over l != i of m_lj)
+
+    A link with w0 = 0 has no measurement and only guesses among the tracks, so it claims none.
     """
     links, slots = log_weight.shape
     weight, posterior = np.exp(log_weight), np.exp(log_weight)
     claim, claims = np.zeros((links, slots)), np.zeros(max(column.max() + 1, 1))
+    is_measured = _is_measured(log_weight, column)
     for _ in range(ROUNDS):
         for link in range(links):
             for slot in range(slots):
@@ -55,8 +58,8 @@ def association_probabilities(
                     posterior[link, slot] = weight[link, slot] / (1 + others)
             total = posterior[link].sum()
             for slot in range(slots):
-                if column[link, slot] >= 0:
-                    # The small term keeps a link whose only hypothesis this is finite.
+                if column[link, slot] >= 0 and is_measured[link]:
+                    # The small term keeps it finite where w0 is lost in rounding.
                     fresh = weight[link, slot] / (total - posterior[link, slot] + 1e-9)
                     claims[column[link, slot]] += fresh - claim[link, slot]
                     claim[link, slot] = fresh
@@ -65,6 +68,38 @@ def association_probabilities(
         for slot in range(slots):
             posterior[link, slot] = posterior[link, slot] / total if total > 0 else 0.0
     return posterior
+
+
+@compiled
+def _is_measured(
+    log_weight: Float[np.ndarray, "link hypothesis"], column: Int[np.ndarray, "link hypothesis"]
+) -> Bool[np.ndarray, " link"]:
+    """Whether each link has a hypothesis without a track."""
+    found = np.zeros(len(column), np.bool_)
+    for link in range(len(column)):
+        for slot in range(column.shape[1]):
+            found[link] |= column[link, slot] < 0 and log_weight[link, slot] > -np.inf
+    return found
+
+
+@compiled
+def _owners(
+    probability: Float[np.ndarray, "link hypothesis"],
+    column: Int[np.ndarray, "link hypothesis"],
+    is_measured: Bool[np.ndarray, " link"],
+) -> Int[np.ndarray, " track"]:
+    """The one link that is likelier than not to be each track, or -1.
+
+    Guesses, and messages that have not settled, can give a track to several. It then goes to a
+    measured link before a guessing one, next to the likeliest, and in a tie to none.
+    """
+    owner, best = np.full(column.max() + 1, -1), np.zeros(column.max() + 1)
+    for link in range(len(column)):
+        for slot in range(column.shape[1]):
+            track, rank = column[link, slot], probability[link, slot] + is_measured[link]
+            if track >= 0 and probability[link, slot] > 0.5 and rank >= best[track]:
+                owner[track], best[track] = link if rank > best[track] else -1, rank
+    return owner
 
 
 @compiled
@@ -82,6 +117,7 @@ def beliefs(
                     tracks[first:last], banks[link, slot]["track"]
                 )
     probability = association_probabilities(log_weight, column)
+    owner = _owners(probability, column, _is_measured(log_weight, column))
     found = np.zeros(len(banks), BELIEF)
     for link in range(len(banks)):
         belief = found[link]
@@ -89,7 +125,7 @@ def beliefs(
         for slot in range(banks.shape[1]):
             if column[link, slot] >= 0:
                 belief["tracked"] += probability[link, slot]
-                if probability[link, slot] > 0.5:
+                if probability[link, slot] > 0.5 and owner[column[link, slot]] == link:
                     track = tracks[column[link, slot]]
                     belief["track"], belief["unseen_s"] = track["number"], track["unseen_s"]
                     for axis in range(3):
