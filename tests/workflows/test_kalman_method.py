@@ -126,6 +126,25 @@ def test_a_single_drive_is_enough_to_train_on(tmp_path):
     assert np.median(error_m(table)) < 4
 
 
+SHORT = toy.road(drives=6, frames=14)
+ROUGH = {
+    "no clock": replace(SHORT, time_s=None),
+    "no fix ever": replace(SHORT, gnss_deg=SHORT.gnss_deg * np.nan),
+    "no powers": replace(SHORT, power_db=None),
+    "a dead beam": replace(SHORT, power_db=np.where(np.arange(64) == 0, np.nan, SHORT.power_db)),
+    "lone frames": toy.road(drives=40, frames=1),
+    "beams that jump in every frame": toy.road(drives=20, frames=2),
+}
+
+
+@pytest.mark.parametrize("name", ROUGH)
+def test_rough_recordings_train_and_every_answer_is_a_number(tmp_path, name):
+    model = beamsight.train(ROUGH[name], tmp_path / "m", method="kalman")
+    table = beamsight.predict(model, ROUGH[name])
+    assert np.isfinite(table.drop(columns="up_m").select_dtypes("number")).all(axis=None)
+    assert np.isfinite(model.site.codebook.sweeps_db).all()
+
+
 @pytest.mark.parametrize("probes", [None, 4])
 def test_the_stored_thresholds_are_those_that_are_scored(model, probes):
     field = "probing_thresholds" if probes else "blockage_thresholds"

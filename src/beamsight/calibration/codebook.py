@@ -41,7 +41,8 @@ def fit_codebook(training: Recording) -> Codebook:
         power_db = training.power_db[rows]
         is_swept = np.isfinite(power_db).any(axis=1)
         is_best[is_swept] = softmax(np.nan_to_num(power_db[is_swept], nan=-1e3) / SOFTNESS_DB, 1)
-        tables |= _patterns(training, direction, rows[is_own[rows] & is_swept], usual)
+        if len(steady := rows[is_own[rows] & is_swept]):
+            tables |= _patterns(training, direction, steady, usual)
     share = _by_cell(usual, direction[rows], is_best, np.ones_like(is_best), usual.best_share)
     share += STRAY_SHARE / 10 / training.num_beams
     return usual.changed(**tables, best_share=share / share.sum(axis=1, keepdims=True))

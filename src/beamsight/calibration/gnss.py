@@ -46,7 +46,8 @@ def fit_errors(
     if training.gnss_m is None:
         return assumed
     error_m, velocity = training.gnss_m - references_m, np.nan_to_num(rates(training, references_m))
-    usual_m = np.nanmedian(size_m := np.hypot(*error_m.T)) if np.isfinite(error_m).any() else 0
+    size_m = np.hypot(*error_m.T)
+    usual_m = np.nanmedian(size_m) if np.isfinite(size_m).any() else 0
     known = size_m <= 5 * usual_m
     num_tracks = len(np.unique(training.track_of_row[known]))
     if num_tracks < FEWEST_TRACKS:
