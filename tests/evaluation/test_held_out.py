@@ -14,7 +14,7 @@ import beamsight
 from beamsight import BeamsightError
 from beamsight.evaluation.held_out import HeldOut
 from beamsight.evaluation.tables import Scorer
-from beamsight.methods.estimator import Estimates
+from beamsight.methods.estimator import Estimates, Estimator
 from beamsight.recording.blocks import contiguous_blocks
 from beamsight.recording.labels import BlockageRule, BlockageSettings, Labelled
 from beamsight.recording.splits import SplitSettings, split_recording
@@ -216,11 +216,8 @@ def test_the_percentile_rule_keeps_its_share_at_another_site():
     assert rule.refitted(other).blocked(other).mean() == pytest.approx(0.125, abs=0.005)
 
 
-class Oracle:
+class Oracle(Estimator):
     """Right in every frame, which it knows by the fix; but silent where the fix is north."""
-
-    def initial_state(self, num_links):
-        return {}
 
     def step(self, seen, state):
         rows = (seen.gnss_m[:, None] == ROAD.gnss_m).all(axis=-1).argmax(axis=1)

@@ -12,6 +12,7 @@ from beamsight.methods.estimator import BLOCKAGE_NAMES
 
 ROAD = toy.road(drives=3, frames=20, vehicles=2, seed=5)
 OTHER = toy.road(drives=3, frames=20, vehicles=2, seed=6)
+PLACE = ["east_m", "north_m"]
 
 
 @pytest.fixture(scope="module", params=["fusion", "kalman", "untrained kalman", "hold", "knn"])
@@ -79,8 +80,7 @@ def test_live_stepping_gives_the_numbers_of_batch_prediction(model, sensors):
             tracker.observe(road.vehicle[row], power_db=road.power_db[row])
             assert live.beams[0] == expected["beam_1"]
             assert live.status == expected["status"]
-            assert live.position_m[:2] == pytest.approx(
-                [expected.east_m, expected.north_m], abs=1e-3
-            )
+            place_m = [] if live.position_m is None else live.position_m[:2].tolist()
+            assert place_m == pytest.approx(expected.filter(PLACE).tolist(), abs=1e-3)
             for name in (*BLOCKAGE_NAMES, "radius95_m"):
                 assert getattr(live, name) == pytest.approx(expected.get(name), abs=1e-3)

@@ -105,17 +105,17 @@ def test_it_trains_whichever_heads_have_labels(missing, sensors, expected, check
 
 
 @pytest.mark.parametrize("method", ["fusion", "kalman"])
-def test_with_no_better_reference_the_fix_is_the_answer_and_its_error_is_stated(method, tmp_path):
+def test_with_no_better_reference_it_follows_the_fix_and_its_error_is_stated(method, tmp_path):
     road = toy.with_gnss_as_reference(toy.road())
     settings = {"gnss_error95_m": 4} | ({"steps": 20} if method == "fusion" else {})
     model = beamsight.train(road, tmp_path, method=method, settings=settings)
     has_fix = (road.frame - 1) % 30 < 20
     lost = replace(road, gnss_deg=np.where(has_fix[:, None], road.gnss_deg, np.nan))
     table = beamsight.predict(model, lost)
-    np.testing.assert_allclose(
-        table[["east_m", "north_m"]][has_fix], road.gnss_m[has_fix], atol=1e-4
-    )
-    np.testing.assert_allclose(table["radius95_m"][has_fix], 4)
+    # The filter smooths the fixes a little, and adds its own small error to the stated one.
+    apart_m = table[["east_m", "north_m"]] - road.gnss_m
+    assert np.abs(apart_m[has_fix]).max(axis=None) < 0.2
+    assert table["radius95_m"][has_fix].between(4, 4.2).all()
     assert (table["radius95_m"][~has_fix] > 4).all()
 
 

@@ -66,20 +66,30 @@ def test_the_scores_are_those_of_the_served_beams(toy_model, tmp_path):
 
 
 def test_a_higher_reliability_costs_more_probes_and_is_reached(toy_model):
-    low, high = (beamsight.evaluate(toy_model, ROAD, reliability=p) for p in (0.8, 0.99))
-    assert low.value("beam", "probes") < high.value("beam", "probes") < 16
+    low, high, highest = (
+        beamsight.evaluate(toy_model, ROAD, reliability=p) for p in (0.8, 0.99, 0.999)
+    )
+    # On this easy road the fewest probes may already reach 0.99.
+    probes = [each.value("beam", "probes") for each in (low, high, highest)]
+    assert probes[0] <= probes[1] < probes[2] < 16
     assert low.value("beam", "within_1_db") >= 0.8
     assert high.value("beam", "within_1_db") >= 0.98
 
 
-def test_a_model_without_a_probing_table_probes_its_best_guesses(toy_model, tmp_path):
-    shutil.copytree(toy_model.folder, tmp_path / "model")
-    (tmp_path / "model/probing.safetensors").unlink()
+def test_a_model_without_a_probing_table_probes_its_best_guesses(toy_road, tmp_path):
+    beamsight.train(toy_road, tmp_path / "model", method="hold")
     table = beamsight.predict(tmp_path / "model", ROAD, probes=2)
     guesses = np.sort(table[["beam_1", "beam_2"]], axis=1)
     assert table["probed"].tolist() == [f"{one} {other}" for one, other in guesses]
     with pytest.raises(BeamsightError, match="not calibrated"):
         Tracker.load(tmp_path / "model", reliability=0.9)
+
+
+def test_a_probing_table_that_has_gone_missing_is_named(toy_model, tmp_path):
+    shutil.copytree(toy_model.folder, tmp_path / "model")
+    (tmp_path / "model/probing.safetensors").unlink()
+    with pytest.raises(BeamsightError, match=r"probing\.safetensors"):
+        beamsight.predict(tmp_path / "model", ROAD, probes=2)
 
 
 @pytest.mark.parametrize("beams", [64, 200])

@@ -71,5 +71,5 @@ def test_an_old_model_is_scored_beside_the_baselines_that_it_holds(released):
     street = beamsight.load(released / "street")
     scores = beamsight.evaluate(released / "models/fusion-radio", street)
     stored = pd.read_csv(released / "expected/fusion-radio.csv")
-    assert list(scores.tables["beam"].scores) == ["fusion", "hold", "knn"]
+    assert list(scores.tables["beam"].scores) == ["fusion", "kalman", "hold", "knn"]
     assert scores.value("beam", "top1") == (stored["beam_1"] == street.best_beam + 1).mean()

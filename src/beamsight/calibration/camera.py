@@ -149,9 +149,13 @@ def _found(
         return float(_gains(camera, sample, references, FIRST_BIAS_M / 2).mean())
 
     tried = sorted(posed, key=significance, reverse=True)[:_NUM_TRIED]
-    tried = [_refined(each, sample, references, (*free, *CAR_SIZE), 1)[0] for each in tried]
-    best = max(tried, key=significance, default=None)
-    return best if best and _is_convincing(best, sample, references, FIRST_BIAS_M / 2) else None
+    refined = [_refined(each, sample, references, (*free, *CAR_SIZE), 1) for each in tried]
+    if not refined:
+        return None
+    best, matches = max(refined, key=lambda each: significance(each[0]))
+    # Exact references convince in a short clip only if they are not given the slack of GNSS.
+    bias_m = min(matches.bias_m(), FIRST_BIAS_M / 2)
+    return best if _is_convincing(best, sample, references, bias_m) else None
 
 
 def _refined(
