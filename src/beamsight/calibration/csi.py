@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 
 from beamsight.calibration.assumed import assumed_radio
@@ -14,13 +13,15 @@ from beamsight.sensors.observations import in_batches, observe_rows
 from beamsight.tracking.rays import by_strength
 from beamsight.tracking.site import CsiRadio
 
-MOST_ROWS, ROWS_AT_ONCE, FEWEST_ROWS = 4000, 256, 20
+MOST_ROWS, ROWS_AT_ONCE, FEWEST_ROWS, FEWEST_TRACKS = 4000, 256, 20, 3
 LEAST_AZIMUTH_RAD, LEAST_RANGE_M, LEAST_LEVEL_DB = 0.001, 0.03, 3.0
 SHARED_CLOCK_M = 0.5
 """Ranges that stray less than this are taken to come from a shared clock."""
 LOST_RANGE_SHARE = 0.15
 """Of the wrap: ranges that change by more from frame to frame are noise."""
 UNKNOWN_CLOCK_M = 10.0
+SINGLE_PATH_GAIN = 0.7
+"""One path is fitted, and not several, if that leaves at most this share of the bearing's error."""
 
 
 def fit_radio(
@@ -34,30 +35,37 @@ def fit_radio(
     if references_m is None:
         return radio
     rows = np.concatenate(training.tracks[:: -(-len(training) // MOST_ROWS)])[: 2 * MOST_ROWS]
-    paths = np.full((len(training), 7), np.nan)
-    for some in in_batches(rows, training, ROWS_AT_ONCE):
-        paths[some] = by_strength(front_end.features(observe_rows(training, some, {"csi"})))[:, 0]
-    true_m = np.linalg.norm(references_m, axis=1)
-    is_usable = np.isfinite(paths[:, 1]) & (true_m > 0)
-    if is_usable.sum() < FEWEST_ROWS:
+    true_m, left = np.linalg.norm(references_m, axis=1), layout.array.world_from_panel[:, 1]
+    rows = rows[true_m[rows] > 0]
+    true_m[~(true_m > 0)] = np.nan
+
+    def missed_rad(paths: np.ndarray) -> np.ndarray:
+        sines = (paths[:, 2:5] @ left, references_m @ left / true_m)
+        return np.subtract(*np.arcsin(np.clip(sines, -1, 1)))
+
+    front_ends = [front_end, front_end.changed(most_paths=1)]
+    several, single = _strongest_paths(training, rows, front_ends)
+    is_split = deviation(missed_rad(single)) < SINGLE_PATH_GAIN * deviation(missed_rad(several))
+    radio, paths = (
+        (radio.changed(front_end=front_ends[1]), single) if is_split else (radio, several)
+    )
+    if np.isfinite(paths[:, 1]).sum() < FEWEST_ROWS:
         return radio
-    paths[~is_usable], true_m[~is_usable] = np.nan, np.nan
 
     def noise(missed: np.ndarray, least: float) -> float:
         lasting = deviation(missed)
         return max(lasting if is_exact else 2 * frame_noise(training, missed, lasting), least)
 
-    left = layout.array.world_from_panel[:, 1]
-    sines = (paths[:, 2:5] @ left, references_m @ left / true_m)
     level_db = paths[:, 1] + 20 * np.log10(true_m)
     direct_db = float(np.nanquantile(level_db, 0.6))  # Blocked links lie below.
     radio = radio.changed(
-        azimuth_rad=noise(np.subtract(*np.arcsin(np.clip(sines, -1, 1))), LEAST_AZIMUTH_RAD),
+        azimuth_rad=noise(missed_rad(paths), LEAST_AZIMUTH_RAD),
         direct_level_db=direct_db,
         level_db=max(deviation((level_db - direct_db)[level_db > direct_db]), LEAST_LEVEL_DB),
     )
-    if radio.range_m is None:
-        return radio
+    # A band that cannot tell the vehicle's range from the array's own gives the reflections' mean.
+    if radio.range_m is None or layout.range_resolution_m > 2 * np.nanmax(true_m):
+        return radio.changed(range_m=None)
 
     def wrapped_m(range_m: np.ndarray) -> np.ndarray:
         return (range_m + layout.wrap_m / 2) % layout.wrap_m - layout.wrap_m / 2
@@ -70,9 +78,9 @@ def fit_radio(
     jitter_m = deviation(wrapped_m(missed_m - training.previous(missed_m)) / np.sqrt(2), spread_m)
     if jitter_m > LOST_RANGE_SHARE * layout.wrap_m:
         return radio.changed(range_m=None)
-    of_track_m = pd.Series(missed_m).groupby(training.track_of_row).median().dropna().to_numpy()
+    num_tracks = len(np.unique(training.track_of_row[np.isfinite(missed_m)]))
     clock_m = np.sqrt(max(spread_m**2 - jitter_m**2, 0))
-    if len(of_track_m) < 3 and abs(mean_m + middle_m) > SHARED_CLOCK_M:
+    if num_tracks < FEWEST_TRACKS and abs(mean_m + middle_m) > SHARED_CLOCK_M:
         clock_m = UNKNOWN_CLOCK_M  # So few cannot tell a fixed delay from each one's own.
     is_shared = clock_m < SHARED_CLOCK_M
     return radio.changed(
@@ -80,3 +88,14 @@ def fit_radio(
         range_offset_m=float(mean_m + middle_m),
         clock_m=0.0 if is_shared else float(clock_m),
     )
+
+
+def _strongest_paths(
+    training: Recording, rows: np.ndarray, front_ends: list[CsiFrontEnd]
+) -> Float[np.ndarray, "front_end row 7"]:
+    """As `by_strength` gives them; NaN for the other rows, and where there is no signal."""
+    paths = np.full((len(front_ends), len(training), 7), np.nan)
+    for some in in_batches(rows, training, ROWS_AT_ONCE):
+        seen = observe_rows(training, some, {"csi"})
+        paths[:, some] = [by_strength(each.features(seen))[:, 0] for each in front_ends]
+    return np.where(np.isnan(paths[..., 1:2]), np.nan, paths)

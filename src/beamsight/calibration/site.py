@@ -1,5 +1,6 @@
 """A whole `Site` from traffic. It needs no labels, and uses those that there are."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -25,6 +26,7 @@ from beamsight.recording.recording import Recording
 from beamsight.tracking.directions import directions
 from beamsight.tracking.site import ANCHORS, Site
 
+RADIUS_ROWS = 4000
 LEAST_TRACKED_SHARE = 0.3
 """Of the rows. With fewer on a track, GNSS stays the reference."""
 
@@ -77,7 +79,7 @@ def fit_site(
         ]
         site = site.changed(blockage_weights=fit_blockage(signs, training.blocked_within))
     if validation is not None and site.has_position_labels(validation.labels):
-        site = site.changed(radius_factors=_radius_factors(site, validation, sensors))
+        site = site.changed(radius_factors=_radius_factors(site, training, validation, sensors))
     return site
 
 
@@ -119,16 +121,27 @@ def _in_3d(
 
 
 def _radius_factors(
-    site: Site, validation: Labelled, sensors: Collection[str]
+    site: Site, training: Labelled, validation: Labelled, sensors: Collection[str]
 ) -> tuple[float, ...]:
-    labels_m, ratios, anchors = validation.labels.position_m, [], []
-    assert labels_m is not None
-    for each in conditions(validation.recording, sensors):
-        found = replay(Kalman(site, with_details=True), validation.recording, each)
-        if found.position_m is not None and found.radius95_m is not None:
-            ratios.append(np.hypot(*(found.position_m - labels_m)[:, :2].T) / found.radius95_m)
-            anchors.append(found.details["anchor"])
+    """A few validation drives may be lucky or unlucky. The site has too few parameters to have
+    learnt its training drives by heart, so some of those make up the number."""
+    recording, ratios, anchors, tracks = training.recording, [], [], []
+    drives = np.unique(recording.drive)
+    every = math.ceil(len(recording) / max(RADIUS_ROWS - len(validation.recording), 1))
+    some = np.isin(recording.drive, drives[every - 1 :: every])
+    parts = [
+        (validation.recording, validation.labels),
+        (recording.select(some), training.labels.select(some)),
+    ]
+    for number, (inputs, labels) in enumerate(part for part in parts if len(part[0])):
+        for each in conditions(inputs, sensors):
+            found = replay(Kalman(site, with_details=True), inputs, each)
+            if found.position_m is not None and labels.position_m is not None:
+                ratios.append(
+                    np.hypot(*(found.position_m - labels.position_m)[:, :2].T) / found.radius95_m
+                )
+                anchors.append(found.details["anchor"])
+                tracks.append(2 * inputs.track_of_row + number)
     if not anchors:
         return site.radius_factors
-    track = np.tile(validation.recording.track_of_row, len(anchors))
-    return radius_factors(np.concatenate(ratios), np.concatenate(anchors), track)
+    return radius_factors(*map(np.concatenate, (ratios, anchors, tracks)))

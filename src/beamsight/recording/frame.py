@@ -31,7 +31,7 @@ class Link:
     gnss: tuple[float, float] | None = None
     """Latitude and longitude in degrees."""
     gnss_time_s: float | None = None
-    """When the fix was taken, if before the frame. It is then moved on to the present."""
+    """When the fix was taken, if before the frame."""
     csi: np.ndarray | None = None
     """(antenna, subcarrier) complex."""
 

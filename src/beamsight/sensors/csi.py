@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from pydantic import Field
 
 from beamsight.geometry.arrays import CsiLayout
 from beamsight.recording.recording import Recording
@@ -34,12 +35,14 @@ class CsiFrontEnd(FrontEnd):
     """The radio's errors, which are taken out of every matrix."""
     clock_deviation_m: float
     """How far clock offsets typically move a range."""
+    most_paths: int = Field(NUM_PATHS, ge=1, le=NUM_PATHS)
+    """Where a radio cannot resolve the paths, fitting more of them only splits the direct one."""
 
     @classmethod
     def fit(cls, training: Recording) -> Self:
         layout = training.csi_layout
         assert layout is not None and training.csi is not None
-        finder = _finder(layout)
+        finder = _finder(layout, NUM_PATHS)
         rows, taps, range_m, power = [], [], [], []
         for row in calibration.clear_rows(training, CALIBRATION_LINKS):
             csi = training.csi.get(row)
@@ -69,7 +72,7 @@ class CsiFrontEnd(FrontEnd):
             return features
         gain = 10 ** ((np.array(self.antenna_gain_db) + self.reference_db) / 20)
         response = gain * np.exp(1j * np.deg2rad(self.antenna_phase_deg))
-        finder = _finder(self.layout)
+        finder = _finder(self.layout, self.most_paths)
         with np.errstate(invalid="ignore", over="ignore"):  # Infinite CSI is no signal.
             found = finder.find(
                 seen.csi_as(self.layout) * (1 / response[:, None]).astype(np.complex64)
@@ -86,13 +89,14 @@ class CsiFrontEnd(FrontEnd):
             ]
         )
         features[:, 0] = is_found[:, 0]
-        features[:, 1:] = (paths * is_found[..., None]).reshape(len(seen), NUM_FEATURES - 1)
+        size = self.most_paths * sum(PATH_FEATURES)
+        features[:, 1 : 1 + size] = (paths * is_found[..., None]).reshape(len(seen), size)
         return features
 
 
-@lru_cache(maxsize=4)
-def _finder(layout: CsiLayout) -> PathFinder:
+@lru_cache(maxsize=8)
+def _finder(layout: CsiLayout, most_paths: int) -> PathFinder:
     # Imported here so that models without CSI never load Numba.
     from beamsight.sensors.csi_paths import PathFinder
 
-    return PathFinder(layout, NUM_PATHS)
+    return PathFinder(layout, most_paths)

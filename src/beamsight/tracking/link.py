@@ -25,7 +25,7 @@ FADED_NATS = 0.1
 """The same for a path that is too weak for a clear one, and so may well be a reflection."""
 MOST_SUPPORT_NATS = 8.0
 """A hypothesis that is born later starts below the others by their support, at most by this."""
-RADIO_ONLY_FLOOR_NATS, PRUNED_NATS = 14.0, 20.0
+RADIO_ONLY_FLOOR_NATS, PRUNED_NATS = 14.0, 25.0
 """Below the heaviest: the least that the best radio-only hypothesis weighs, and any other."""
 COASTING_NATS_PER_S = 3.0
 _NO_FIX = np.array([((np.nan, np.nan), 0.0, 0.0)], FIX)
@@ -65,7 +65,7 @@ def advance(
         move(bank, step_s[link], model)
         follow_tracks(bank, scene, step_s[link])
         for hypothesis in bank:
-            if hypothesis["log_weight"] > -np.inf and hypothesis["track"] <= 0:
+            if hypothesis["log_weight"] > -np.inf:
                 keep_to_road(hypothesis, road, step_s[link])
                 if hypothesis["track"] == COASTING:
                     hypothesis["log_weight"] -= COASTING_NATS_PER_S * step_s[link]
@@ -124,8 +124,8 @@ def _measure(
 ) -> bool:
     """Weigh and update every hypothesis with the rays, or with the fix if there are none.
 
-    If no radio-only hypothesis accepts it, new ones start from both, unless the link has faded
-    and its rays are likely reflections. Returns whether the heaviest hypothesis accepted it.
+    If no radio-only hypothesis accepts it as clear, new ones start from both; from a faded ray
+    only while there is nothing better. Returns whether the heaviest hypothesis accepted it.
     """
     if not _is_born(bank):
         _set_radio_only(bank, newborn(fix, rays, road, True, model, NUM_RADIO_ONLY))
@@ -140,21 +140,26 @@ def _measure(
                 log_ratio[slot] = take_rays(hypothesis, rays, model, False)
             if hypothesis["log_weight"] > bank[heaviest]["log_weight"]:
                 heaviest = slot
-    is_explained = _weigh(bank, log_ratio, fix, rays, model)
+    explained_nats = _weigh(bank, log_ratio, fix, rays, model)
 
     candidates = np.empty(2 * NUM_RADIO_ONLY, HYPOTHESIS)
     for slot in range(NUM_RADIO_ONLY):
         candidates[slot] = bank[slot]
         candidates[NUM_RADIO_ONLY + slot]["log_weight"] = -np.inf
-    if may_restart and not is_explained:
+    if may_restart and explained_nats <= FADED_NATS:
         born = newborn(fix, rays, road, False, model, NUM_RADIO_ONLY)
         support = min(bank[0]["support"], MOST_SUPPORT_NATS)
         for slot in range(len(born)):
-            if _worth_nats(born[slot], rays, model) > 2 * FADED_NATS or support < MOST_RAY_NATS:
-                candidate = NUM_RADIO_ONLY + slot
-                candidates[candidate] = born[slot]
-                candidates[candidate]["log_weight"] += bank[0]["log_weight"] - support
-                candidates[candidate]["log_weight"] -= max(born[0]["log_weight"], 0.0)
+            is_clear = _worth_nats(born[slot], rays, model) > 2 * FADED_NATS
+            if is_clear or (support < MOST_RAY_NATS and not explained_nats):
+                log_weight = bank[0]["log_weight"] - support
+                log_weight += born[slot]["log_weight"] - max(born[0]["log_weight"], 0.0)
+                if is_clear and not slot:  # It has to find a slot, or it could never prove itself.
+                    log_weight = max(
+                        log_weight, bank[NUM_RADIO_ONLY - 1]["log_weight"] + FADED_NATS
+                    )
+                candidates[NUM_RADIO_ONLY + slot] = born[slot]
+                candidates[NUM_RADIO_ONLY + slot]["log_weight"] = log_weight
     _set_radio_only(bank, reduced(candidates, NUM_RADIO_ONLY))
     return bool(log_ratio[heaviest] > 0)
 
@@ -172,17 +177,17 @@ def _worth_nats(hypothesis: np.ndarray, rays: np.ndarray, model: LinkModel) -> f
 @compiled
 def _weigh(
     bank: np.ndarray, log_ratio: np.ndarray, fix: np.ndarray, rays: np.ndarray, model: LinkModel
-) -> bool:
+) -> float:
     """Each hypothesis loses its shortfall against the one that explains the measurement best.
 
-    Returns whether a radio-only hypothesis accepted it.
+    Returns the most that it was worth to a radio-only hypothesis.
     """
-    most_nats, best, is_explained = 0.0, 0.0, False
+    most_nats, best, explained_nats = 0.0, 0.0, 0.0
     for slot in range(len(bank)):
         if log_ratio[slot] > 0:
             worth_nats = _worth_nats(bank[slot], rays, model)
             bank[slot]["support"] += worth_nats
-            is_explained |= slot < NUM_RADIO_ONLY
+            explained_nats = max(explained_nats, worth_nats * (slot < NUM_RADIO_ONLY))
             if worth_nats > most_nats or (worth_nats == most_nats and log_ratio[slot] > best):
                 most_nats, best = worth_nats, log_ratio[slot]
     for slot in range(len(bank)):
@@ -190,7 +195,7 @@ def _weigh(
         bank[slot]["log_weight"] -= min(EVIDENCE_SHARE * shortfall, most_nats)
         if not len(rays) and log_ratio[slot] < 0:
             bank[slot]["log_weight"] -= jump_nats(bank[slot], fix, model)
-    return is_explained
+    return explained_nats
 
 
 @compiled

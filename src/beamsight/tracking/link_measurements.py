@@ -61,7 +61,7 @@ ANTENNA_HEIGHT_DEVIATION_M = 0.6
 RISE_OUTLIER_SHARE = 0.1
 FADED_RATIO = 0.1
 """A direct path may be diffracted round a blocker, and stay weak; it is never too strong."""
-TOO_STRONG_RATIO = 0.01
+TOO_STRONG_RATIO, FADED_DEVIATIONS = 0.01, 1.5
 NEAREST_M = 1.0
 NO_ROW_VARIANCE = 1 / (2 * math.pi)
 """Of an empty row of a `Measurement`, so that its density is 1."""
@@ -121,7 +121,9 @@ def take_rays(hypothesis: np.ndarray, rays: np.ndarray, model: LinkModel, always
     if best_log > 0 or always:
         correct(hypothesis, _ray_measurement(hypothesis, rays[best], model))
         if not rays[best]["is_beam"]:
-            hypothesis["is_faded"] = _excess_db(hypothesis, rays[best], model) < -2 * model.level_db
+            hypothesis["is_faded"] = (
+                _excess_db(hypothesis, rays[best], model) < -FADED_DEVIATIONS * model.level_db
+            )
     return best_log
 
 
@@ -147,18 +149,16 @@ def _ray_measurement(hypothesis: np.ndarray, ray: np.ndarray, model: LinkModel) 
     With n across the path and e along it:  n'p = 0,  e'p / cos(elevation) + clock = range.
     """
     ground_m, slant_m = _ranges_m(hypothesis, ray, model)
-    if ray["is_beam"]:
-        return _beam_measurement(hypothesis, ray, ground_m)
     azimuth_rad = ray["azimuth_rad"]
     if not math.isnan(ray["left_azimuth_rad"]):
         cosine = math.cos(ray["left_azimuth_rad"] - azimuth_rad) * slant_m / ground_m
         azimuth_rad = ray["left_azimuth_rad"] - math.acos(min(max(cosine, -1.0), 1.0))
+    if math.isnan(ray["range_m"]):
+        return _bearing_measurement(hypothesis, ray, azimuth_rad, ground_m)
     east, north = math.cos(azimuth_rad), math.sin(azimuth_rad)
     rows = np.zeros((2, STATE_SIZE))
     rows[0, POSITION], rows[0, POSITION + 1] = -north, east
     across_m2 = ray["azimuth_variance"] * ground_m**2
-    if math.isnan(ray["range_m"]):
-        return Measurement(rows, (0.0, 0.0), (across_m2, NO_ROW_VARIANCE))
     stretch = slant_m / ground_m
     rows[1, POSITION], rows[1, POSITION + 1], rows[1, CLOCK] = stretch * east, stretch * north, 1.0
     wraps = math.floor((expected(hypothesis, rows, 1) - ray["range_m"]) / model.wrap_m + 0.5)
@@ -171,8 +171,10 @@ def _ray_measurement(hypothesis: np.ndarray, ray: np.ndarray, model: LinkModel) 
 
 
 @compiled
-def _beam_measurement(hypothesis: np.ndarray, ray: np.ndarray, ground_m: float) -> Measurement:
-    """The azimuth of p + lead v - origin, plus the pointing error; times the range.
+def _bearing_measurement(
+    hypothesis: np.ndarray, ray: np.ndarray, measured_rad: float, ground_m: float
+) -> Measurement:
+    """The azimuth of p + lead v - origin, plus a beam's pointing error; times the range.
 
     It is linearised about the prediction. About the noisy ray, it would pull the range in.
     """
@@ -184,8 +186,8 @@ def _beam_measurement(hypothesis: np.ndarray, ray: np.ndarray, ground_m: float) 
     rows, across = np.zeros((2, STATE_SIZE)), (-math.sin(azimuth_rad), math.cos(azimuth_rad))
     for axis in range(2):
         rows[0, POSITION + axis], rows[0, VELOCITY + axis] = across[axis], lead_s * across[axis]
-    rows[0, POINTING] = ground_m
-    missed_rad = (ray["azimuth_rad"] - azimuth_rad + math.pi) % (2 * math.pi) - math.pi
+    rows[0, POINTING] = ground_m * ray["is_beam"]
+    missed_rad = (measured_rad - azimuth_rad + math.pi) % (2 * math.pi) - math.pi
     across_m = across[0] * origin_m[0] + across[1] * origin_m[1] + ground_m * missed_rad
     return Measurement(
         rows, (across_m, 0.0), (ray["azimuth_variance"] * ground_m**2, NO_ROW_VARIANCE)
@@ -228,16 +230,22 @@ def keep_to_road(hypothesis: np.ndarray, road: np.ndarray, step_s: float) -> Non
         return
     mean, covariance = road[index]["mean"], road[index]["covariance"]
     speed_mps = math.hypot(mean[2], mean[3])
-    if step_s <= 0 or speed_mps < SLOWEST_MPS:
+    if step_s <= 0:
         return
-    across = (-mean[3] / speed_mps, mean[2] / speed_mps)
     rows, values, variances = np.zeros((2, STATE_SIZE)), np.zeros(2), np.zeros(2)
+    if speed_mps < SLOWEST_MPS:  # There is no lane to keep, but traffic here hardly moves.
+        rows[0, VELOCITY] = rows[1, VELOCITY + 1] = 1.0
+    else:
+        for axis in (POSITION, VELOCITY):
+            rows[axis // 2, axis], rows[axis // 2, axis + 1] = (
+                -mean[3] / speed_mps,
+                mean[2] / speed_mps,
+            )
     for row in range(2):
-        for i in range(2):
-            rows[row, 2 * row + i] = across[i]
-            values[row] += across[i] * mean[2 * row + i]
-            for j in range(2):
-                variances[row] += across[i] * across[j] * covariance[2 * row + i, 2 * row + j]
+        for i in range(4):
+            values[row] += rows[row, i] * mean[i]
+            for j in range(4):
+                variances[row] += rows[row, i] * covariance[i, j] * rows[row, j]
     weak = max(ROAD_MEMORY_S / step_s, 1.0)
     correct(
         hypothesis,

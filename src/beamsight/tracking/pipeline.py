@@ -25,6 +25,7 @@ MEMORY = np.dtype(
         ("floor_db", float),
         ("csi_level_db", float),
         ("csi_fade_db", float),
+        ("repeated_stamps", int),
         ("is_heard", bool),
     ]
 )
@@ -33,6 +34,8 @@ ANCHORED_S = 2.0
 """For so long after a fix or a CSI path was accepted, the position rests on it."""
 OLDEST_FIX_S, REPEATED_FIX_FACTOR = 1.5, 9.0
 """A receiver that is slower than the frames repeats its fix, which ages and tells less."""
+COARSE_REPEATS = 2
+"""So many repeats of a stamp in a row show that the clock is too coarse."""
 LEVEL_MEMORY_S = 2.0
 USUAL_HEIGHTS_M = (-5.0, -3.4)
 """Of the road and of an antenna, above an array whose own height is unknown."""
@@ -103,9 +106,7 @@ class Pipeline:
     def step(self, seen: Observations, state: State) -> Findings:
         """Updates `state` in place."""
         banks, memory = state["hypotheses"], state["memory"]
-        step_s = np.where(
-            np.isnan(seen.step_s), seen.step_frames * self.usual_step_s, np.maximum(seen.step_s, 0)
-        )
+        step_s = self._steps_s(seen, memory)
         tracks, spans = _scene_tracks(seen)
         readings, sag_db = self._read_beams(seen, state, step_s)
         fixes = _fixes(seen, memory, step_s)
@@ -156,6 +157,13 @@ class Pipeline:
             blockage_signs=signs,
             csi_features=features,
         )
+
+    def _steps_s(self, seen: Observations, memory: np.ndarray) -> Float[np.ndarray, " link"]:
+        """Frames count as evenly spaced where there is no clock, or one coarser than they are."""
+        repeats, is_coarse = memory["repeated_stamps"], memory["repeated_stamps"] >= COARSE_REPEATS
+        repeats[:] = np.where(is_coarse, repeats, (repeats + 1) * (seen.step_s == 0))
+        step_s = np.where(np.isnan(seen.step_s), seen.step_frames * self.usual_step_s, seen.step_s)
+        return np.where(is_coarse, seen.step_frames * NOMINAL_STEP_S, np.maximum(step_s, 0))
 
     def _read_beams(
         self, seen: Observations, state: State, step_s: np.ndarray

@@ -24,7 +24,7 @@ class FusionSettings(KalmanSettings):
     weight_decay: float = Field(0.1, ge=0)
     dropout: float = Field(0.15, ge=0, lt=1)
     sensor_dropout: float = Field(0.1, ge=0, lt=1)
-    """The share of training windows in which each sensor is off."""
+    """The share of the replayed vehicles or streets for which each sensor is off."""
     probing_share: float = Field(0.3, ge=0, lt=1)
     """The share of training windows in which the network sees only its own probes."""
     label_softness_db: PositiveFloat = 0.15

@@ -68,18 +68,28 @@ def _for_position(replays: list[Estimates], validation: Labelled, unmoved: Trust
         for name in ("position_m", "radius95_m")
     )
     missed_m, change_m = plain_m[:, :2] - label_m, (own_m - plain_m)[:, :2]
-    shares = np.zeros(len(ANCHORS))
+    shares, track = np.zeros(len(ANCHORS)), np.tile(validation.recording.track_of_row, len(replays))
     for number in range(len(ANCHORS)):
         rows = (anchor == number) & np.isfinite(missed_m + change_m).all(axis=1)
-        errors_m = [np.hypot(*(missed_m + share * change_m)[rows].T).sum() for share in SHARES]
-        shares[number] = SHARES[np.argmin(errors_m)]
+        if rows.any():
+            errors_m = np.array([np.hypot(*(missed_m + x * change_m)[rows].T) for x in SHARES])
+            shares[number] = SHARES[_cautious_gain(errors_m[0] - errors_m, track[rows]).argmax()]
     error_m = np.hypot(*(missed_m + shares[anchor, None] * change_m).T)
     radius_m = plain_radius_m[:, 0] + shares[anchor] * (own_radius_m - plain_radius_m[:, 0])
-    track = np.tile(validation.recording.track_of_row, len(replays))
-    factors = radius_factors(error_m / radius_m, anchor, track)
+    own = radius_factors(error_m / radius_m, anchor, track)
+    factors = tuple(np.where(shares > 0, own, unmoved.radius_factors).tolist())
     return unmoved.model_copy(
         update={"position": tuple(shares.tolist()), "radius_factors": factors}
     )
+
+
+def _cautious_gain(gains: np.ndarray, track: np.ndarray) -> np.ndarray:
+    """The sum of (share, row) gains less two standard errors, taken by track: a few can be lucky."""
+    by_track = np.array([np.bincount(track, each)[np.unique(track)] for each in gains])
+    count = by_track.shape[1]
+    if count < 2:
+        return np.zeros(len(gains))
+    return by_track.sum(axis=1) - 2 * np.sqrt(count) * by_track.std(axis=1, ddof=1)
 
 
 def _best_share(
