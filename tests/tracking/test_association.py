@@ -16,7 +16,8 @@ from stonesoup.types.state import GaussianState
 from stonesoup.types.track import Track
 from stonesoup.updater.kalman import KalmanUpdater
 
-from beamsight.tracking.association import association_probabilities, beliefs, radius95_m
+from beamsight.geometry.radius import radius95_m
+from beamsight.tracking.association import association_probabilities, beliefs
 from beamsight.tracking.link import empty_banks
 from beamsight.tracking.link_tracks import as_records
 
@@ -100,4 +101,6 @@ def test_a_link_with_no_hypothesis_has_no_probability_and_claims_nothing():
 def test_the_radius_holds_95_percent_of_a_gaussian(minor_m):
     root = np.array([[0.8, -0.6], [0.6, 0.8]]) * [2.0, minor_m]
     drawn_m = np.random.default_rng(0).normal(size=(100_000, 2)) @ root.T
-    assert radius95_m(root @ root.T) == pytest.approx(np.quantile(np.hypot(*drawn_m.T), 0.95), 0.02)
+    assert radius95_m(*(root @ root.T)[np.triu_indices(2)]) == pytest.approx(
+        np.quantile(np.hypot(*drawn_m.T), 0.95), 0.02
+    )

@@ -4,8 +4,9 @@ import numpy as np
 from jaxtyping import Float
 
 from beamsight.calibration.statistics import deviation, rates
+from beamsight.geometry.radius import RADIUS95_DEVIATIONS
 from beamsight.recording.recording import NOMINAL_STEP_S, Recording
-from beamsight.tracking.site import RADIUS95_DEVIATIONS, GnssErrors
+from beamsight.tracking.site import GnssErrors
 
 LEAST_NOISE_M, LEAST_BIAS_M = 0.1, 0.05
 LATENCY_PRIOR_S = 1.0

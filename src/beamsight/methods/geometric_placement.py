@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beamsight.geometry.radius import radius95_m
 from beamsight.sensors.csi_fit import compiled
 from beamsight.sensors.csi_limits import NEAREST_RANGE_M
 
@@ -232,10 +233,7 @@ def _locate(reading: np.ndarray, spread: np.ndarray, site: Site, position_m: np.
         east -= east_up**2 / up
         north -= north_up**2 / up
         both -= east_up * north_up / up
-    major = abs((east + north) / 2 + math.hypot((east - north) / 2, both)) + 1e-18
-    minor = max(east + north - major, 0.0)
-    # Exact for a line (1.96) and for a circle (2.448), and within 1% between them.
-    return math.sqrt(major) * (1.96 + 0.488 * (minor / major) ** 1.5)
+    return radius95_m(east, both, north)
 
 
 @compiled

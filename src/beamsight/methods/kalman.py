@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from beamsight.geometry.radius import RADIUS95_DEVIATIONS, radius95_m
 from beamsight.methods.estimator import (
     AMBIGUOUS_RANGE,
     FRAMES_AHEAD,
@@ -20,9 +21,8 @@ from beamsight.methods.estimator import (
 )
 from beamsight.perception.detections import Detector
 from beamsight.sensors.observations import Observations
-from beamsight.tracking.association import radius95_m
 from beamsight.tracking.pipeline import Findings, Pipeline
-from beamsight.tracking.site import RADIUS95_DEVIATIONS, Site
+from beamsight.tracking.site import Site
 from beamsight.tracking.warning import blocked_probability
 
 
@@ -31,7 +31,7 @@ class Kalman(Estimator):
         self.site, self.pipeline, self._with_details = site, Pipeline(site), with_details
         self._ahead_s = np.arange(1, FRAMES_AHEAD + 1) * self.pipeline.usual_step_s
         self._usual_m, spread_m2 = site.road.moments
-        self._usual_radius_m = radius95_m(spread_m2)
+        self._usual_radius_m = radius95_m(*spread_m2[0], spread_m2[1, 1])
 
     @property
     def detectors(self) -> Mapping[str, Detector]:

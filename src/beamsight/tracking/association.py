@@ -5,6 +5,7 @@ import math
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from beamsight.geometry.radius import radius95_m
 from beamsight.support.compiled import compiled
 from beamsight.tracking.link_tracks import index_of
 
@@ -148,7 +149,8 @@ def _summarise(belief: np.ndarray, bank: np.ndarray, probability: np.ndarray) ->
         if probability[slot] > 0:
             own, covariance = bank[slot]["mean"], bank[slot]["covariance"]
             apart_m = math.hypot(own[0] - mean[0], own[1] - mean[1])
-            reach_m[slot] = math.hypot(apart_m, radius95_m(covariance))
+            own_m = radius95_m(covariance[0, 0], covariance[0, 1], covariance[1, 1])
+            reach_m[slot] = math.hypot(apart_m, own_m)
             for i in range(2):
                 for j in range(2):
                     spread_m2 = covariance[i, j] + (own[i] - mean[i]) * (own[j] - mean[j])
@@ -167,15 +169,3 @@ def _summarise(belief: np.ndarray, bank: np.ndarray, probability: np.ndarray) ->
         for i in range(2 if left[slot] > 0 else 0):
             belief["mode_offset_m"][mode, i] = bank[slot]["mean"][i] - mean[i]
         left[slot] = 0.0
-
-
-@compiled
-def radius95_m(covariance: np.ndarray) -> float:
-    """The circle that holds 95% of a Gaussian, from the first two rows of its covariance.
-
-    Exact for a line (1.96 deviations) and for a circle (2.448), and within 1% between them.
-    """
-    east, both, north = covariance[0, 0], covariance[0, 1], covariance[1, 1]
-    major = abs((east + north) / 2 + math.hypot((east - north) / 2, both)) + 1e-18
-    minor = max(east + north - major, 0.0)
-    return math.sqrt(major) * (1.96 + 0.488 * (minor / major) ** 1.5)

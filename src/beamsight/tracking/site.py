@@ -22,8 +22,6 @@ from beamsight.tracking.road import Road
 
 ANCHORS = ("road", "gnss", "csi", "track")
 """What a position chiefly rests on, from the weakest. The road is crossed with a beam, if any."""
-RADIUS95_DEVIATIONS = 2.448
-"""Of a circular Gaussian."""
 
 
 class GnssErrors(Stored):

@@ -84,7 +84,7 @@ def _for_position(replays: list[Estimates], validation: Labelled, unmoved: Trust
 
 
 def _cautious_gain(gains: np.ndarray, track: np.ndarray) -> np.ndarray:
-    """The sum of (share, row) gains less two standard errors, taken by track: a few can be lucky."""
+    """The sum of (share, row) gains less two standard errors by track: a few can be lucky."""
     by_track = np.array([np.bincount(track, each)[np.unique(track)] for each in gains])
     count = by_track.shape[1]
     if count < 2:
