@@ -59,7 +59,11 @@ def without_delay(layout, csi, first_m):
 
 
 def estimate(method, *links):
-    seen = Observations(step_s=np.full(len(links), np.nan), csi=np.array(links, np.complex64))
+    seen = Observations(
+        step_s=np.full(len(links), np.nan),
+        step_frames=np.zeros(len(links)),
+        csi=np.array(links, np.complex64),
+    )
     return method.step(seen, method.initial_state(len(links)))[0]
 
 

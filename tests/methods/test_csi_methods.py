@@ -8,7 +8,9 @@ import pytest
 from csi_scenes import layout_of, matrices, road_with_csi
 
 import beamsight
+from beamsight.methods.kalman import Kalman
 from beamsight.methods.nearest_csi import csi_keys, nearest_rows
+from beamsight.methods.replay import replay
 from beamsight.recording.impairments import Impairments, impair_recording
 from beamsight.recording.lazy import LazyColumn
 
@@ -101,6 +103,12 @@ def test_fusion_gives_a_link_never_heard_no_position(fusion):
     table = beamsight.predict(fusion, with_csi(csi), sensors="csi").query("vehicle == 'car-0'")
     assert table["status"].iloc[[0, 3, 4]].tolist() == ["no signal", "ok", "no signal"]
     assert table["east_m"].iloc[[0, 3, 4]].isna().tolist() == [True, False, False]
+
+
+def test_a_wide_radius_doubts_the_wrap_only_where_there_is_no_fix(fusion):
+    unsure = Kalman(fusion.site.changed(radius_factors=(100.0,) * 4))
+    assert set(replay(unsure, ROAD, ["csi"]).status) == {"ambiguous range"}
+    assert set(replay(unsure, ROAD, ["csi", "gnss"]).status) == {"ok"}
 
 
 def test_another_array_is_refused_and_a_turned_one_is_unfamiliar(fusion):

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from hashlib import sha256
 
 import pytest
@@ -67,6 +68,13 @@ def test_a_damaged_file_is_named(toy_model, toy_road, tmp_path, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:10])
     with pytest.raises(BeamsightError, match=name):
         beamsight.evaluate(folder, toy_road)
+
+
+def test_without_torch_fusion_is_refused_before_its_site_is_fitted(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delattr("beamsight.workflows.site_fitting.fitted_site")
+    with pytest.raises(BeamsightError, match="needs the package torch"):
+        beamsight.train(toy.road(), tmp_path)
 
 
 def test_a_newer_format_is_refused(tmp_path):

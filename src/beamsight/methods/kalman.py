@@ -108,7 +108,9 @@ class Kalman(Estimator):
             status[np.isnan(answers.radius95_m)] = NO_POSITION
             if seen.csi is not None and self.site.csi:
                 wrap_m = self.site.csi.front_end.layout.wrap_m
-                status[answers.radius95_m > WRAP_DOUBT * wrap_m] = AMBIGUOUS_RANGE
+                # A fix settles which wrap it is, however wide the radius.
+                is_wide = answers.radius95_m > WRAP_DOUBT * wrap_m
+                status[is_wide & ~found.has_gnss] = AMBIGUOUS_RANGE
                 # The mean place of training is no answer for a link that has never been heard.
                 answers.position_m[~found.is_heard] = answers.radius95_m[~found.is_heard] = np.nan
         status[~found.is_heard] = UNHEARD
