@@ -77,7 +77,10 @@ def test_breakdowns_share_out_the_frames(comparison, small_street):
             scores.value("position", "mean_m")
         )
     alone = beamsight.evaluate(model, small_street, sensors="sweep")
-    assert scores.tables["position_without_gnss"].scores == alone.tables["position"].scores
+    without, only = scores.tables["position_without_gnss"].scores, alone.tables["position"].scores
+    # Beside a model with no site, kalman's radius is calibrated for the sensors of the evaluation.
+    assert without.pop("kalman")["rmse_m"] == only.pop("kalman")["rmse_m"]
+    assert without == only
 
 
 def test_a_breakdown_without_its_labels_is_refused(toy_model, toy_road):

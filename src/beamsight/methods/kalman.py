@@ -31,7 +31,7 @@ class Kalman(Estimator):
         self.site, self.pipeline, self._with_details = site, Pipeline(site), with_details
         self._ahead_s = np.arange(1, FRAMES_AHEAD + 1) * self.pipeline.usual_step_s
         self._usual_m, spread_m2 = site.road.moments
-        self._usual_radius_m = radius95_m(*spread_m2[0], spread_m2[1, 1])
+        self._usual_radius_m = radius95_m(spread_m2[0, 0], spread_m2[0, 1], spread_m2[1, 1])
 
     @property
     def detectors(self) -> Mapping[str, Detector]:

@@ -35,7 +35,7 @@ class CsiFrontEnd(FrontEnd):
     """The radio's errors, which are taken out of every matrix."""
     clock_deviation_m: float
     """How far clock offsets typically move a range."""
-    most_paths: int = Field(NUM_PATHS, ge=1, le=NUM_PATHS)
+    most_paths: int = Field(default=NUM_PATHS, ge=1, le=NUM_PATHS)
     """Where a radio cannot resolve the paths, fitting more of them only splits the direct one."""
 
     @classmethod

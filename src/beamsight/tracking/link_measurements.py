@@ -154,7 +154,7 @@ def _ray_measurement(hypothesis: np.ndarray, ray: np.ndarray, model: LinkModel) 
         cosine = math.cos(ray["left_azimuth_rad"] - azimuth_rad) * slant_m / ground_m
         azimuth_rad = ray["left_azimuth_rad"] - math.acos(min(max(cosine, -1.0), 1.0))
     if math.isnan(ray["range_m"]):
-        return _bearing_measurement(hypothesis, ray, azimuth_rad, ground_m)
+        return _bearing_measurement(hypothesis, ray, float(azimuth_rad), ground_m)
     east, north = math.cos(azimuth_rad), math.sin(azimuth_rad)
     rows = np.zeros((2, STATE_SIZE))
     rows[0, POSITION], rows[0, POSITION + 1] = -north, east
