@@ -72,14 +72,6 @@ class SceneFrontEnd(FrontEnd):
         return self.blank if measurement is None else self.encode(measurement)
 
 
-def with_files(recording: Recording, sensor: str) -> Recording:
-    """The rows that have a file of the sensor. A download may hold those of only some drives."""
-    kept = recording.select(np.array([key is not None for key in getattr(recording, sensor).keys]))
-    if not len(kept):
-        raise BeamsightError(f"{recording.name}: the training drives have no {sensor} file")
-    return kept
-
-
 def sampled(recording: Recording, sensor: str, most: int) -> Iterator[tuple[int, np.ndarray]]:
     """A row and the measurement of at most `most` frames, spread evenly; at least one."""
     column: LazyColumn = getattr(recording, sensor)

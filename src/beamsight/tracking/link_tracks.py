@@ -50,8 +50,9 @@ MOST_LEAD_NATS, FADING_NATS_PER_S = 7.0, 5.0
 TRACK_JITTER_M = 0.1
 VELOCITY_REPEATS = 4.0
 """A track's velocity is a new measurement only about every so many frames."""
-CANDIDATE_GATE, JUMP_GATE = 20.0, 40.0
-"""Squared Mahalanobis distances: to take a track up, and to see that it has become another's."""
+ROAD_GATE, CANDIDATE_GATE, JUMP_GATE = 20.0, 40.0, 40.0
+"""Squared Mahalanobis distances: for a track to be on the road, to be taken up, and to have
+become another vehicle's."""
 SHORTEST_VEHICLE_M, SHORT_RATIO = 1.5, 0.03
 """A shorter road user is seldom the one with the link."""
 OFF_ROAD_DENSITY = 1e-9
@@ -169,7 +170,7 @@ def _log_fit(hypothesis: np.ndarray, track: np.ndarray) -> float:
         squared, log_density = component_terms(
             track, hypothesis["mean"], hypothesis["covariance"], axis
         )
-        if squared > 2 * CANDIDATE_GATE:
+        if squared > CANDIDATE_GATE:
             return -np.inf
         total += log_density
     return total
@@ -181,7 +182,7 @@ def guess_among_tracks(
 ) -> None:
     """With no measurement of its own, a vehicle is any track that drives as connected ones do."""
     for track in tracks:
-        log_road = likeliest_component(road, track["mean"], track["covariance"], CANDIDATE_GATE)[1]
+        log_road = likeliest_component(road, track["mean"], track["covariance"], ROAD_GATE)[1]
         log_weight = _log_prior(track) + max(log_road, math.log(OFF_ROAD_DENSITY))
         log_weight -= track["unseen_s"] / TRACK_MEMORY_S
         slot = _slot_for(bank, 0, track["number"])

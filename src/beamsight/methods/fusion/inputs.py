@@ -15,7 +15,6 @@ type Arrays = dict[str, np.ndarray]
 USUAL_RANGE_M, USUAL_SPEED_MPS, USUAL_SIZE_M = 20.0, 5.0, (4.5, 1.8, 1.5)
 FINEST_M = 0.1
 """Lengths are compressed by asinh, which is linear below this."""
-FINEST_BEAMS = 1.0
 FARTHEST_FIX_M = 30.0
 SUREST = 1e-4
 """The least probability that is told from zero."""
